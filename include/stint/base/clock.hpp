@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+
+namespace stint {
+
+/// Measures time on the monotonic clock, from its construction.
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+  /// Returns `seconds()` and starts again.
+  double lap() {
+    const auto now = Clock::now();
+    const double elapsed = std::chrono::duration<double>(now - start_).count();
+    start_ = now;
+    return elapsed;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+/// Seconds since the first call, which the program makes as it starts.
+inline double process_seconds() {
+  static const Stopwatch since_start;
+  return since_start.seconds();
+}
+
+/// Seconds since 1970, for records that people read. Never used to order anything.
+inline double unix_time() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace stint

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+
+#include "stint/comm/communicator.hpp"
+
+namespace stint {
+
+/// This process's place in the job. Constructing it starts MPI, once per process, and is
+/// collective. The destructor does not communicate: call `finish` or `abort`.
+class World {
+ public:
+  World();
+
+  const Communicator& all() const { return all_; }
+  /// The ranks that can share memory with this one.
+  const Communicator& node() const { return node_; }
+  int node_count() const { return node_count_; }
+
+  /// Collective. Waits for every rank, then ends MPI.
+  void finish() const;
+  /// Ends the whole job from one rank.
+  [[noreturn]] void abort(ExitCode code) const;
+
+ private:
+  Communicator all_;
+  Communicator node_;
+  int node_count_;
+};
+
+/// What the launcher's environment says about this process. Usable before MPI starts.
+struct Launcher {
+  /// Empty if the process was started by hand.
+  std::string name;
+  int rank = 0;
+  int size = 1;
+
+  static Launcher detect();
+};
+
+/// Throws InputError if the launcher started several ranks but MPI did not join them, as plain
+/// `srun` does. Each would otherwise train alone, in one directory.
+void check_one_world(const Launcher& launcher, int world_size);
+
+std::string mpi_version();
+std::string host_name();
+
+}  // namespace stint

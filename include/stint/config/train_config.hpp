@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stint/data/run_data.hpp"
+#include "stint/model/model_config.hpp"
+#include "stint/optim/schedule.hpp"
+#include "stint/optim/update_rule.hpp"
+
+namespace stint {
+
+/// Every setting of `stint train`, with its default. The option table gives each a name and a
+/// check. Paths are absolute, and durations are in seconds.
+struct TrainConfig {
+  DataConfig data;
+  int64_t num_workers = 0;
+  bool drop_last = false;
+  bool no_shuffle = false;
+
+  ModelConfig model;
+  std::string init_weights;
+  std::string loss = "cross-entropy";
+
+  int64_t batch_size = 64;
+  int64_t grad_accum = 1;
+  std::optional<int64_t> global_batch_size;
+
+  OptimizerConfig optimizer;
+  ScheduleConfig schedule;
+
+  std::string device = "auto";
+  std::string precision = "fp32";
+  std::optional<int64_t> threads;
+  int64_t seed = 0;
+
+  std::optional<int64_t> epochs;
+  std::optional<int64_t> max_steps;
+  std::optional<double> max_run_time;
+  std::optional<int64_t> patience;
+  int64_t max_bad_steps = 5;
+  int64_t max_failed_launches = 10;
+
+  std::optional<double> time_limit;
+  std::optional<int64_t> stop_after_steps;
+  double hang_timeout = 600;
+
+  std::string run_dir = "checkpoints";
+  std::string resume;
+  std::vector<std::string> allow_change;
+  std::optional<int64_t> save_steps;
+  /// Nothing means `auto`.
+  std::optional<double> save_time;
+  std::optional<int64_t> save_interval;
+  int64_t keep_last = 3;
+  std::string best_metric = "val_loss";
+
+  int64_t log_interval = 100;
+  bool dry_run = false;
+
+  /// Once `global_batch_size` is settled.
+  int64_t lanes() const { return global_batch_size.value_or(batch_size) / batch_size; }
+};
+
+inline constexpr int64_t kMostLanes = 1'000'000;
+
+}  // namespace stint

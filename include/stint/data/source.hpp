@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "stint/base/tensor_spec.hpp"
+#include "stint/data/subset.hpp"
+
+namespace stint {
+
+/// What the loss needs its targets to be.
+enum class TargetKind {
+  kClass,  ///< One int64 label per sample.
+  kReal,   ///< float32, of any shape.
+};
+
+struct SourceInfo {
+  int64_t rows = 0;
+  /// Of one sample.
+  TensorSpec input;
+  TensorSpec target;
+  /// The largest label + 1, or 0 for real targets.
+  int64_t classes = 0;
+};
+
+/// Rows of inputs and targets. Any number of threads may read at once.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  virtual const SourceInfo& info() const = 0;
+  virtual void read(int64_t row, std::span<std::byte> input, std::span<std::byte> target) const = 0;
+};
+
+/// The rows that one pass, of training or of validation, goes through.
+struct Dataset {
+  std::shared_ptr<const Source> source;
+  Subset subset = Subset::all(0);
+
+  int64_t size() const { return subset.size(); }
+};
+
+}  // namespace stint

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace stint {
+
+/// Treats denormal floats as zero on this thread and on those that it starts later. They are slow,
+/// and Adam's moments decay into them.
+void flush_denormals();
+
+/// The processor's model and widest vector unit, which decide the math libraries' kernels.
+std::string processor_kind();
+
+/// The physical cores that this process may run on, as a bit mask of fixed length. Hardware threads
+/// of one core share a bit.
+std::vector<uint64_t> allowed_cores();
+
+}  // namespace stint

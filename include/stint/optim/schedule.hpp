@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "stint/base/stateful.hpp"
+
+namespace stint {
+
+struct ScheduleConfig {
+  std::string name = "constant";
+  double lr = 0.001;
+  int64_t warmup_steps = 0;
+};
+
+std::vector<std::string> schedule_names();
+
+/// The learning rate, as a function of the position alone. Its state is its horizon, so a run that
+/// goes on under a higher limit keeps the curve that it began with.
+class Schedule final : public Stateful {
+ public:
+  /// `horizon` is the run's length in steps, or 0 if only time bounds it. Throws InputError if the
+  /// schedule needs one.
+  Schedule(ScheduleConfig config, int64_t horizon, int64_t steps_per_epoch);
+
+  /// For the step that follows `steps` steps and `epochs` whole epochs.
+  double rate(int64_t steps, int64_t epochs) const;
+
+  Json save() const override;
+  void restore(const Json& state) override;
+
+ private:
+  ScheduleConfig config_;
+  int64_t horizon_steps_;
+  int64_t horizon_epochs_;
+};
+
+}  // namespace stint

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "stint/base/json.hpp"
+#include "stint/comm/world.hpp"
+#include "stint/config/train_config.hpp"
+#include "stint/io/file_system.hpp"
+
+namespace stint {
+
+/// Collective. Settles `global_batch_size` and `threads`, the two settings that a first launch
+/// takes from its surroundings and later launches must not. They come from the flags, else from
+/// `saved`, the settings of the checkpoint being resumed, else from the run's `config.yaml`, else
+/// from the ranks and cores. Says so if the ranks are a poor fit.
+void settle_lanes_and_threads(const World& world, FileSystem& files, const Json* saved,
+                              TrainConfig& config);
+
+}  // namespace stint

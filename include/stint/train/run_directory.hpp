@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "stint/checkpoint/directory_lock.hpp"
+#include "stint/checkpoint/recovery.hpp"
+#include "stint/checkpoint/store.hpp"
+#include "stint/config/train_config.hpp"
+
+namespace stint {
+
+/// One launch's hold on its run directory. Rank 0 is the owner. A directory that this made is
+/// removed again if nothing was written to it.
+class RunDirectory {
+ public:
+  /// Collective. Makes and locks the directory, checks that every rank sees it, and counts the
+  /// launch. `poll` is called while waiting for a predecessor, and may throw.
+  RunDirectory(const Communicator& ranks, FileSystem& files, const TrainConfig& config,
+               const std::function<void()>& poll);
+
+  const Path& path() const { return path_; }
+  const Path& private_path() const { return private_; }
+  FileSystem& files() const { return files_; }
+  CheckpointStore& store() { return store_; }
+
+  /// The rest is for rank 0 only.
+
+  /// Whether the heartbeat has seen another job take over. Cheap.
+  bool lost() const { return lock_ && lock_->lost(); }
+  /// Throws RunDirectoryError if another job has taken over.
+  void check_still_owner() const;
+
+  /// Sets damaged checkpoints aside, and points the links at the one that is left.
+  void repair(const Recovery& recovery);
+  /// Throws unless checkpoints of this size can be committed here.
+  void check_usable(int64_t checkpoint_bytes);
+  void write_config(const TrainConfig& config);
+  /// Says that the launch did not crash.
+  void end_in_order();
+
+ private:
+  /// Removes the folder that `make` made, if it is still empty.
+  class NewFolder {
+   public:
+    NewFolder() = default;
+    ~NewFolder();
+    NewFolder(const NewFolder&) = delete;
+    NewFolder& operator=(const NewFolder&) = delete;
+
+    void make(FileSystem& files, const Path& path);
+
+   private:
+    Path made_;
+  };
+
+  Path acquire(const Communicator& ranks, const std::function<void()>& poll);
+  void check_shared(const Communicator& ranks) const;
+
+  FileSystem& files_;
+  Path path_;
+  NewFolder new_folder_;
+  std::optional<DirectoryLock> lock_;
+  Path private_;
+  CheckpointStore store_;
+};
+
+}  // namespace stint

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <set>
+#include <string>
+
+#include "stint/config/train_config.hpp"
+
+namespace stint {
+
+/// What a run is, as opposed to how far it has come: a checkpoint's `run.json`.
+struct RunRecord {
+  /// Every option's resolved value.
+  Json settings = Json::object();
+  /// See RunData::identity.
+  Json data = Json::object();
+  /// The checksum of `--init-weights`, or empty.
+  std::string init_weights;
+  /// The build, the processor and the thread count. Each changes the bits.
+  Json machine = Json::object();
+
+  std::string text() const;
+  static RunRecord parse(std::string_view text);
+};
+
+Json describe_machine(int64_t threads);
+
+/// Compares a launch with the checkpoint that it would resume. Throws InputError, with the old and
+/// new values, for changes to the result that `allowed` does not name. Warns of those that it does
+/// name, and of a different machine. Returns the names of the settings that changed.
+std::set<std::string> check_resume(const RunRecord& saved, const RunRecord& now,
+                                   const std::vector<std::string>& allowed);
+
+}  // namespace stint

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "stint/checkpoint/recovery.hpp"
+#include "stint/checkpoint/snapshot.hpp"
+#include "stint/config/train_config.hpp"
+#include "stint/data/sampler.hpp"
+#include "stint/engine/engine.hpp"
+#include "stint/metrics/history.hpp"
+#include "stint/metrics/meter.hpp"
+#include "stint/metrics/metrics_log.hpp"
+#include "stint/optim/schedule.hpp"
+#include "stint/optim/sharded_optimizer.hpp"
+
+namespace stint {
+
+inline constexpr const char* kModelFile = "model.safetensors";
+inline constexpr const char* kStateFile = "state.json";
+inline constexpr const char* kRunFile = "run.json";
+
+/// The loop's own counters.
+struct Progress final : Stateful {
+  /// Optimizer steps done, skipped ones included.
+  int64_t step = 0;
+  /// The last step after which an epoch, whole or not, was validated and reported.
+  int64_t closed_step = 0;
+  /// Steps in a row that were not finite.
+  int64_t bad_steps = 0;
+  /// Training and validation time that led here, over all launches, by rank 0's clock.
+  double seconds = 0;
+  /// Whether a limit was reached. For readers only: a resume judges by its own limits.
+  bool finished = false;
+
+  Json save() const override;
+  void restore(const Json& state) override;
+};
+
+/// Everything that a checkpoint holds. Apart from the optimizer's shard it is equal on all ranks.
+struct RunState {
+  RunState(const TrainConfig& config, const RunData& data, const Communicator& ranks);
+
+  /// This rank's files of a checkpoint. `run_record` is the text of `run.json`.
+  std::vector<Payload> payloads(const Communicator& ranks, const std::string& run_record);
+  /// Collective. Components that depend on a `changed` setting start afresh.
+  void load(const Communicator& ranks, FileSystem& files, const Checkpoint& checkpoint,
+            const std::set<std::string>& changed);
+
+  Progress progress;
+  Sampler train_sampler;
+  Sampler val_sampler;
+  Meter train_meter;
+  Meter val_meter;
+  Schedule schedule;
+  History history;
+  BestCheckpoint best;
+  MetricsLog metrics;
+  Engine engine;
+  ShardedOptimizer optimizer;
+
+ private:
+  std::vector<std::pair<std::string, Stateful*>> components();
+};
+
+/// Collective. Rank 0 reads a JSON file of a checkpoint for all.
+std::string share_checkpoint_text(const Communicator& ranks, FileSystem& files,
+                                  const Checkpoint& checkpoint, const char* name);
+
+/// Runs `read`, and turns what it throws into an exit code of 3 that names the checkpoint.
+void reading_checkpoint(const Checkpoint& checkpoint, const std::function<void()>& read);
+
+}  // namespace stint

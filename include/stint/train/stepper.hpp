@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "stint/comm/lane_sum.hpp"
+#include "stint/data/loader.hpp"
+#include "stint/train/control.hpp"
+#include "stint/train/run_state.hpp"
+
+namespace stint {
+
+struct StepResult {
+  Control control;
+  Tally tally;
+  double lr;
+  /// If not, no weight has changed.
+  bool finite;
+};
+
+/// Moves a RunState on by one optimizer step, or by one round of validation. Both are collective,
+/// and both merge what `observe` returns on each rank into the control that they return.
+class Stepper {
+ public:
+  using Observe = std::function<Control()>;
+
+  /// `state` must be restored already. It, `data` and `transport` must outlive this.
+  Stepper(Communicator ranks, Transport& transport, const TrainConfig& config, const RunData& data,
+          RunState& state);
+
+  StepResult train(const Observe& observe);
+  Control validate(const Observe& observe);
+  /// Forgets a validation pass, whether it is whole or not.
+  void reset_validation();
+
+ private:
+  /// Merges the message. A rank whose lane failed has joined the collectives so far; now all throw.
+  void settle(RoundMessage& message, const std::exception_ptr& failure);
+
+  Communicator ranks_;
+  Transport& transport_;
+  const RunData& data_;
+  RunState& state_;
+  int64_t seed_;
+  int workers_;
+  LaneSum lane_sum_;
+  Loader train_loader_;
+  std::optional<Loader> val_loader_;
+};
+
+}  // namespace stint

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+
+#include "stint/preempt/stop_watcher.hpp"
+#include "stint/train/checkpointer.hpp"
+#include "stint/train/reporter.hpp"
+#include "stint/train/stepper.hpp"
+
+namespace stint {
+
+struct Ending {
+  ExitCode code;
+  /// The limit that finished the run, or what stopped the launch.
+  std::string reason;
+};
+
+/// The loop. Every decision follows from the run's state and the merged control message, so all
+/// ranks take the same branch.
+class Trainer {
+ public:
+  Trainer(const Communicator& ranks, Transport& transport, const TrainConfig& config,
+          const RunData& data, RunDirectory& directory, RunState& state,
+          Checkpointer& checkpointer);
+
+  /// Collective. Returns once the last checkpoint is committed.
+  Ending run();
+
+ private:
+  void train_step();
+  /// Returns false if the launch has to stop first.
+  bool validate();
+  void close_epoch();
+  Control observe();
+  void follow(const Control& control, int64_t count);
+  Position position() const;
+  bool keeps_checkpoint() const;
+
+  bool is_root_;
+  const TrainConfig& config_;
+  RunState& state_;
+  Checkpointer& checkpointer_;
+  Stepper stepper_;
+  Reporter reporter_;
+  StopWatcher stop_watcher_;
+  Stopwatch since_last_round_;
+  int64_t first_step_;
+  uint64_t stop_reasons_ = 0;
+  bool save_due_ = false;
+  /// The step of the last close, if a checkpoint had taken that step's plain name before it.
+  int64_t closed_late_at_ = -1;
+};
+
+}  // namespace stint

@@ -1,0 +1,80 @@
+# A module may use only those above it. .ci/check_layers.py holds the includes to this order.
+
+stint_module(base
+  SOURCES checksum.cpp json.cpp log.cpp phase.cpp tensor_spec.cpp text.cpp version.cpp
+  VENDOR spdlog::spdlog stint::xxhash)
+set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS STINT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(stint_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+
+stint_module(io
+  SOURCES file_system.cpp posix_file_system.cpp safetensors.cpp
+  USES base)
+
+stint_module(device
+  SOURCES buffer.cpp cpu.cpp kernels.cpp
+  USES base
+  VENDOR OpenMP::OpenMP_CXX)
+# Neither changes a result; they let loops with square roots and selections be vectorised.
+target_compile_options(stint_device PRIVATE -fno-math-errno -fno-trapping-math)
+
+stint_module(comm
+  SOURCES communicator.cpp lane_sum.cpp lane_tree.cpp mpi_transport.cpp node_memory.cpp world.cpp
+  USES device io
+  VENDOR MPI::MPI_CXX)
+
+stint_module(data
+  SOURCES discovery.cpp hdf5_file.cpp loader.cpp memory_source.cpp permutation.cpp run_data.cpp
+          sampler.cpp shard_index.cpp subset.cpp synthetic_source.cpp
+  USES comm
+  VENDOR HDF5::HDF5)
+
+stint_module(optim
+  SOURCES schedule.cpp sharded_optimizer.cpp update_rule.cpp
+  USES device io)
+
+stint_module(checkpoint
+  SOURCES background_saver.cpp directory_lock.cpp manifest.cpp position.cpp process_identity.cpp
+          recovery.cpp snapshot.cpp store.cpp
+  USES comm)
+
+stint_module(preempt
+  SOURCES launch_counter.cpp signals.cpp stop_watcher.cpp watchdog.cpp
+  USES checkpoint)
+
+stint_module(metrics
+  SOURCES history.cpp meter.cpp metrics_log.cpp
+  USES checkpoint)
+
+stint_module(model
+  SOURCES dense.cpp loss.cpp mlp.cpp model.cpp model_options.cpp
+  USES data
+  VENDOR torch stint::dnnl)
+target_precompile_headers(stint_model PRIVATE <torch/nn/module.h> <torch/autograd.h>)
+
+stint_module(engine
+  SOURCES engine.cpp weights_file.cpp
+  USES metrics model optim
+  VENDOR torch)
+target_precompile_headers(stint_engine REUSE_FROM stint_model)
+
+stint_module(config
+  SOURCES config_builder.cpp config_file.cpp options.cpp value_types.cpp yaml.cpp
+  USES model optim
+  VENDOR yaml-cpp::yaml-cpp)
+
+stint_module(train
+  SOURCES checkpointer.cpp control.cpp lane_plan.cpp launch.cpp reporter.cpp run_directory.cpp
+          run_record.cpp run_state.cpp stepper.cpp trainer.cpp
+  USES config engine preempt)
+
+stint_module(cli
+  SOURCES main.cpp train_command.cpp train_flags.cpp verify_command.cpp
+  USES train
+  VENDOR cxxopts::cxxopts)
+# std::regex overflows the stack on a long argument, and stops at a newline.
+target_compile_definitions(stint_cli PRIVATE CXXOPTS_NO_REGEX)
+
+add_executable(stint cli/stint.cpp)
+target_link_libraries(stint PRIVATE stint_cli)
+set_target_properties(stint PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+stint_compile_options(stint)

@@ -1,0 +1,34 @@
+#include "stint/base/phase.hpp"
+
+namespace stint {
+namespace {
+
+PhaseMarker unwatched;
+thread_local PhaseMarker* own_marker = &unwatched;
+
+}  // namespace
+
+Phases& phases() {
+  static Phases process_phases;
+  return process_phases;
+}
+
+void watch_this_thread(PhaseMarker& marker) { own_marker = &marker; }
+
+void note_progress() { own_marker->progress.fetch_add(1, std::memory_order_relaxed); }
+
+Phase::Phase(const char* literal) : outer_(own_marker->phase.exchange(literal)) { note_progress(); }
+
+Phase::~Phase() {
+  own_marker->phase = outer_;
+  note_progress();
+}
+
+WaitingForRanks::WaitingForRanks() { own_marker->waiting = true; }
+
+WaitingForRanks::~WaitingForRanks() {
+  own_marker->waiting = false;
+  note_progress();
+}
+
+}  // namespace stint

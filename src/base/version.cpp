@@ -1,0 +1,7 @@
+#include "stint/base/version.hpp"
+
+namespace stint {
+
+std::string_view version() { return STINT_VERSION; }
+
+}  // namespace stint

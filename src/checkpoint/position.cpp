@@ -1,0 +1,26 @@
+#include "stint/checkpoint/position.hpp"
+
+#include <fmt/format.h>
+
+#include "stint/base/text.hpp"
+
+namespace stint {
+
+std::string Position::name() const {
+  if (stage == Stage::kValidating) return fmt::format("step-{:09}-val-{:06}", step, round);
+  return fmt::format("step-{:09}{}", step, stage == Stage::kEnd ? "-end" : "");
+}
+
+std::optional<Position> Position::parse(std::string_view name) {
+  const auto parts = split(name, '-');
+  if (parts.size() < 2) return std::nullopt;
+  Position position{.step = parse_integer(parts[1]).value_or(0)};
+  if (parts.size() == 3) position.stage = Stage::kEnd;
+  if (parts.size() == 4) {
+    position.stage = Stage::kValidating;
+    position.round = parse_integer(parts[3]).value_or(0);
+  }
+  return position.name() == name ? std::optional(position) : std::nullopt;
+}
+
+}  // namespace stint

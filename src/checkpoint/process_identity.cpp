@@ -1,0 +1,63 @@
+#include "stint/checkpoint/process_identity.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+
+#include "stint/base/text.hpp"
+
+namespace stint {
+namespace {
+
+std::string first_line(const std::string& path) {
+  std::string line;
+  std::ifstream file(path);
+  std::getline(file, line);
+  return line;
+}
+
+/// Process numbers mean something within one boot and one namespace.
+std::string process_space() {
+  std::error_code error;
+  const std::string space = std::filesystem::read_symlink("/proc/self/ns/pid", error).string();
+  const std::string boot = first_line("/proc/sys/kernel/random/boot_id");
+  return error || boot.empty() ? "" : boot + "/" + space;
+}
+
+struct Status {
+  std::string state;
+  std::string start_time;
+};
+
+/// Empty fields if /proc does not show the process.
+Status status_of(int64_t pid) {
+  constexpr size_t kStartTimeField = 19;  // Counted from the state, which follows the name.
+  const std::string line = first_line(fmt::format("/proc/{}/stat", pid));
+  const auto fields = split(trim(line.substr(line.rfind(')') + 1)), ' ');
+  return fields.size() > kStartTimeField ? Status{fields[0], fields[kStartTimeField]} : Status{};
+}
+
+}  // namespace
+
+std::string own_process_identity() {
+  const std::string space = process_space();
+  const std::string start = status_of(::getpid()).start_time;
+  return space.empty() || start.empty() ? "" : fmt::format("{} {} {}", space, ::getpid(), start);
+}
+
+bool process_has_ended(const std::string& identity) {
+  const auto parts = split(identity, ' ');
+  if (parts.size() != 3 || parts[0] != process_space()) return false;
+  const int64_t pid = parse_integer(parts[1]).value_or(0);
+  if (pid <= 0) return false;
+  const Status status = status_of(pid);
+  // /proc may hide other users' processes. Signal 0 sends nothing, and only asks.
+  if (status.state.empty()) return ::kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH;
+  return status.state == "Z" || status.start_time != parts[2];
+}
+
+}  // namespace stint

@@ -1,0 +1,72 @@
+#include "stint/checkpoint/snapshot.hpp"
+
+#include <cstring>
+
+#include "stint/base/range.hpp"
+#include "stint/device/kernels.hpp"
+
+namespace stint {
+namespace {
+
+/// Keeps each staged tensor aligned for its type.
+int64_t room_for(const TensorRef& tensor) { return divide_up(std::ssize(tensor.bytes), 8) * 8; }
+
+void check_finite(const TensorRef& tensor) {
+  if (tensor.spec.dtype != DType::kFloat32 || kernels::all_finite(tensor.floats())) return;
+  throw Error("training diverged: " + tensor.name +
+                  " holds NaN or infinity, and was not saved. Try a lower --lr",
+              ExitCode::kDiverged);
+}
+
+}  // namespace
+
+Payload Payload::of_tensors(std::string name, std::vector<TensorRef> tensors, bool must_be_finite) {
+  std::string header = safetensors_header(tensors);
+  return {std::move(name), std::move(header), std::move(tensors), must_be_finite};
+}
+
+void Snapshot::reserve(const std::vector<Payload>& payloads) {
+  int64_t bytes = 0;
+  for (const Payload& payload : payloads) {
+    for (const TensorRef& tensor : payload.tensors) bytes += room_for(tensor);
+  }
+  if (bytes > staging_.size()) staging_ = Buffer<std::byte>(bytes);
+}
+
+void Snapshot::take(std::vector<Payload> payloads) {
+  reserve(payloads);
+  payloads_ = std::move(payloads);
+  std::byte* next = staging_.data();
+  for (Payload& payload : payloads_) {
+    for (TensorRef& tensor : payload.tensors) {
+      std::memcpy(next, tensor.bytes.data(), tensor.bytes.size());
+      tensor.bytes = {next, tensor.bytes.size()};
+      next += room_for(tensor);
+    }
+  }
+}
+
+std::vector<FileRecord> Snapshot::write(FileSystem& files, const Path& directory) const {
+  files.make_directory(directory);
+  std::vector<FileRecord> records;
+  for (const Payload& payload : payloads_) {
+    const auto file = files.create(directory / payload.name);
+    Checksum checksum;
+    int64_t size = 0;
+    const auto append = [&](Bytes bytes) {
+      checksum.add(bytes);
+      file->append(bytes);
+      size += std::ssize(bytes);
+    };
+    append(bytes_of(payload.text));
+    for (const TensorRef& tensor : payload.tensors) {
+      if (payload.must_be_finite) check_finite(tensor);
+      append(tensor.bytes);
+    }
+    file->sync();
+    records.push_back({payload.name, size, checksum.hex()});
+  }
+  return records;
+}
+
+}  // namespace stint

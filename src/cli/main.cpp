@@ -1,0 +1,99 @@
+#include "stint/cli/main.hpp"
+
+#include <algorithm>
+#include <array>
+#include <thread>
+
+#include "stint/base/clock.hpp"
+#include "stint/base/log.hpp"
+#include "stint/base/text.hpp"
+#include "stint/base/version.hpp"
+#include "stint/cli/commands.hpp"
+#include "stint/comm/world.hpp"
+#include "stint/data/hdf5_file.hpp"
+#include "stint/engine/engine.hpp"
+#include "stint/preempt/signals.hpp"
+
+namespace stint {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  ExitCode (*run)(const Arguments&);
+  std::string (*help)();
+};
+
+constexpr std::array kCommands{
+    Command{"train", "Start, resume or recover a run", train_command, train_help},
+    Command{"verify", "Check every checkpoint of a run", verify_command, verify_help},
+};
+
+std::string overview() {
+  std::string text =
+      "Stint trains neural networks on preemptible clusters. Stop a run at any instant, restart\n"
+      "it on any number of ranks, and it ends with the same weights.\n\n"
+      "Usage: stint COMMAND [flags]\n\n";
+  for (const Command& command : kCommands) {
+    text += fmt::format("  {:<10}{}\n", command.name, command.summary);
+  }
+  return text + "\n`stint COMMAND --help` lists its flags; `stint --version` names the build.\n";
+}
+
+std::string version_text() {
+  return fmt::format("stint {}\nlibtorch {}\n{}\nHDF5 {}\n", version(), libtorch_version(),
+                     mpi_version(), hdf5_version());
+}
+
+ExitCode print_once(const std::string& text) {
+  if (log::rank() == 0) fmt::print("{}", text);
+  return ExitCode::kFinished;
+}
+
+const Command& find_command(const std::string& name) {
+  std::vector<std::string> names;
+  for (const Command& command : kCommands) {
+    if (command.name == name) return command;
+    names.emplace_back(command.name);
+  }
+  throw InputError(fmt::format("unknown command '{}'. Did you mean '{}'?", name,
+                               name.starts_with('-') ? "train" : nearest_name(name, names)));
+}
+
+ExitCode dispatch(const Arguments& words) {
+  if (words.empty()) throw InputError("no command was given\n" + overview());
+  const auto own_end = std::ranges::find(words, "--");
+  const auto has = [&](const char* flag) {
+    return std::find(words.begin(), own_end, flag) != own_end;
+  };
+  if (has("--version")) return print_once(version_text());
+  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
+    return print_once(words.size() > 1 ? find_command(words[1]).help() : overview());
+  }
+  const Command& command = find_command(words[0]);
+  if (has("--help") || has("-h")) return print_once(command.help());
+  return command.run({words.begin() + 1, words.end()});
+}
+
+}  // namespace
+
+void prepare_process() {
+  process_seconds();
+  install_signal_handlers();
+}
+
+int main(int argc, const char* const* argv) {
+  prepare_process();
+  log::set_rank(Launcher::detect().rank);
+  try {
+    return static_cast<int>(dispatch({argv + 1, argv + argc}));
+  } catch (const std::exception& error) {
+    // Every task of the launcher fails alike here. If another left with an error before rank 0 had
+    // spoken, the launcher would kill rank 0 and the message with it.
+    if (log::rank() != 0) std::this_thread::sleep_for(std::chrono::seconds(1));
+    if (log::rank() == 0) log::write(log::Level::kError, error.what());
+    return static_cast<int>(exit_code_of(error));
+  }
+}
+
+}  // namespace stint

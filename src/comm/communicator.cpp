@@ -1,0 +1,106 @@
+#include "stint/comm/communicator.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <numeric>
+
+#include "mpi_handle.hpp"
+#include "stint/base/phase.hpp"
+
+namespace stint {
+
+void check_mpi(int status, const char* call) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  // A lost rank or link is the cluster's failure, not the run's.
+  throw Error(fmt::format("{} failed: {}", call, text.data()), ExitCode::kRunAgain);
+}
+
+Communicator::Communicator(std::shared_ptr<const Handle> handle) : handle_(std::move(handle)) {
+  check_mpi(MPI_Comm_rank(handle_->comm, &rank_), "MPI_Comm_rank");
+  check_mpi(MPI_Comm_size(handle_->comm, &size_), "MPI_Comm_size");
+}
+
+void Communicator::barrier() const {
+  const WaitingForRanks waiting;
+  check_mpi(MPI_Barrier(handle_->comm), "MPI_Barrier");
+}
+
+std::string Communicator::broadcast(std::string text, int root) const {
+  const WaitingForRanks waiting;
+  int length = static_cast<int>(text.size());
+  check_mpi(MPI_Bcast(&length, 1, MPI_INT, root, handle_->comm), "MPI_Bcast");
+  text.resize(length);
+  check_mpi(MPI_Bcast(text.data(), length, MPI_CHAR, root, handle_->comm), "MPI_Bcast");
+  return text;
+}
+
+std::vector<std::string> Communicator::gather(const std::string& text) const {
+  const WaitingForRanks waiting;
+  const int length = static_cast<int>(text.size());
+  std::vector<int> lengths(is_root() ? size_ : 0);
+  check_mpi(MPI_Gather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0, handle_->comm),
+            "MPI_Gather");
+  std::vector<int> offsets(lengths.size());
+  std::exclusive_scan(lengths.begin(), lengths.end(), offsets.begin(), 0);
+  std::string joined(std::reduce(lengths.begin(), lengths.end()), '\0');
+  check_mpi(MPI_Gatherv(text.data(), length, MPI_CHAR, joined.data(), lengths.data(),
+                        offsets.data(), MPI_CHAR, 0, handle_->comm),
+            "MPI_Gatherv");
+  std::vector<std::string> texts;
+  texts.reserve(lengths.size());
+  for (size_t i = 0; i < lengths.size(); ++i)
+    texts.push_back(joined.substr(offsets[i], lengths[i]));
+  return texts;
+}
+
+void Communicator::merge_bits(std::span<uint64_t> words) const {
+  const WaitingForRanks waiting;
+  check_mpi(MPI_Allreduce(MPI_IN_PLACE, words.data(), static_cast<int>(words.size()), MPI_UINT64_T,
+                          MPI_BOR, handle_->comm),
+            "MPI_Allreduce");
+}
+
+bool Communicator::any(bool flag) const { return min(flag ? 0 : 1) == 0; }
+
+int64_t Communicator::min(int64_t value) const {
+  const WaitingForRanks waiting;
+  check_mpi(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_MIN, handle_->comm),
+            "MPI_Allreduce");
+  return value;
+}
+
+void Communicator::agree(const std::function<void()>& work) const { agree_on(failure_of(work)); }
+
+void Communicator::on_root(const std::function<void()>& work) const {
+  agree([&] {
+    if (is_root()) work();
+  });
+}
+
+std::string Communicator::from_root(const std::function<std::string()>& work) const {
+  std::string result;
+  on_root([&] { result = work(); });
+  return broadcast(std::move(result));
+}
+
+void Communicator::agree_on(const std::exception_ptr& failure) const {
+  const auto first = static_cast<int>(min(failure ? rank_ : size_));
+  if (first == size_) return;
+  std::string report;  // The exit code in one byte, then the message.
+  if (rank_ == first) {
+    try {
+      std::rethrow_exception(failure);
+    } catch (const std::exception& error) {
+      report = static_cast<char>(exit_code_of(error)) + std::string(error.what());
+    }
+    if (!is_root()) report += fmt::format(" (on rank {})", rank_);
+  }
+  report = broadcast(std::move(report), first);
+  throw AgreedError(report.substr(1), static_cast<ExitCode>(report.front()));
+}
+
+}  // namespace stint

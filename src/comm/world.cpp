@@ -1,0 +1,119 @@
+#include "stint/comm/world.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "mpi_handle.hpp"
+#include "stint/base/environment.hpp"
+#include "stint/base/log.hpp"
+#include "stint/base/phase.hpp"
+#include "stint/base/text.hpp"
+
+namespace stint {
+namespace {
+
+/// Open MPI spends over a second probing for networks, which a job on one machine does not need.
+/// Any choice of the user's stands.
+void skip_network_probe_on_one_machine() {
+#if defined(OMPI_MAJOR_VERSION)
+  const int size = Launcher::detect().size;
+  const bool alone = size == 1 && !environment("PMIX_RANK") && !environment("PMI_RANK");
+  if (!alone && environment_integer("OMPI_COMM_WORLD_LOCAL_SIZE") != size) return;
+  for (const char* choice : {"OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl"}) {
+    if (environment(choice)) return;
+  }
+  set_environment("OMPI_MCA_pml", "ob1");
+  set_environment("OMPI_MCA_btl", OMPI_MAJOR_VERSION >= 5 ? "self,sm" : "self,vader");
+#endif
+}
+
+Communicator start_mpi() {
+  const WaitingForRanks waiting;
+  skip_network_probe_on_one_machine();
+  int provided = 0;
+  check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
+  check_mpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  return Communicator(std::make_shared<Communicator::Handle>(Communicator::Handle{MPI_COMM_WORLD}));
+}
+
+Communicator split_by_node(const Communicator& all) {
+  const WaitingForRanks waiting;
+  auto node = std::make_shared<Communicator::Handle>();
+  check_mpi(MPI_Comm_split_type(all.handle().comm, MPI_COMM_TYPE_SHARED, all.rank(), MPI_INFO_NULL,
+                                &node->comm),
+            "MPI_Comm_split_type");
+  return Communicator(node);
+}
+
+int count_nodes(const Communicator& all, const Communicator& node) {
+  const WaitingForRanks waiting;
+  int count = node.is_root() ? 1 : 0;
+  check_mpi(MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, all.handle().comm),
+            "MPI_Allreduce");
+  return count;
+}
+
+}  // namespace
+
+World::World()
+    : all_(start_mpi()), node_(split_by_node(all_)), node_count_(count_nodes(all_, node_)) {}
+
+void World::finish() const {
+  // The launcher kills the others as soon as one rank exits with an error, so none may leave early.
+  all_.barrier();
+  const WaitingForRanks waiting;
+  check_mpi(MPI_Finalize(), "MPI_Finalize");
+}
+
+void World::abort(ExitCode code) const {
+  if (all_.size() > 1) MPI_Abort(all_.handle().comm, static_cast<int>(code));
+  std::_Exit(static_cast<int>(code));
+}
+
+Launcher Launcher::detect() {
+  struct Variables {
+    const char* launcher;
+    const char* rank;
+    const char* size;
+  };
+  // mpirun comes first: inside a Slurm job, its ranks inherit the variables of its daemons' step.
+  constexpr std::array<Variables, 3> kKnown{{
+      {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+      {"mpiexec", "PMI_RANK", "PMI_SIZE"},
+      {"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+  }};
+  for (const Variables& variables : kKnown) {
+    const auto rank = environment_integer(variables.rank);
+    const auto size = environment_integer(variables.size);
+    if (size) {
+      return {variables.launcher, static_cast<int>(rank.value_or(0)), static_cast<int>(*size)};
+    }
+  }
+  return {};
+}
+
+void check_one_world(const Launcher& launcher, int world_size) {
+  if (launcher.size <= 1 || world_size > 1) return;
+  throw InputError(fmt::format(
+      "{} started {} tasks, but each is an MPI world of its own. {}", launcher.name, launcher.size,
+      launcher.name == "srun"
+          ? "Use `srun --mpi=pmix` (`srun --mpi=list` shows what this site has), or mpirun"
+          : "Use the mpirun of the library that Stint was built with, " + mpi_version()));
+}
+
+std::string mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  return split(split(text.data(), '\n').front(), ',').front();
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
+}  // namespace stint

@@ -1,0 +1,133 @@
+#include "stint/config/config_builder.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "stint/base/error.hpp"
+#include "stint/config/yaml.hpp"
+
+namespace stint {
+namespace {
+
+constexpr int kFlagLayer = std::numeric_limits<int>::max();
+constexpr int64_t kDefaultEpochs = 10;
+
+std::string with_dashes(std::string name) {
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+/// Settings that this one takes the place of, where it comes from a later layer.
+std::vector<std::string> displaced_by(const std::string& name, const Json& value) {
+  if (name == "val-path") return {"val-fraction"};
+  if (name == "val-fraction") return {"val-path", "val-input", "val-target"};
+  if (name == "grad-accum") return {"global-batch-size"};
+  if (name == "data-path" && value == kSyntheticPath)
+    return {"val-path", "val-input", "val-target"};
+  return {};
+}
+
+void check_data(const DataConfig& data) {
+  if (data.path.empty()) {
+    throw InputError(
+        "no data: give --data-path, or a --config that has it. A run's own config.yaml does");
+  }
+  if (data.val_fraction > 0 && (!data.val_path.empty() || !data.val_input.empty())) {
+    throw InputError("validation data is named, and --val-fraction would split some off: give one");
+  }
+  if (data.val_path.empty() && data.val_input.empty() != data.val_target.empty()) {
+    throw InputError(
+        "to validate on other datasets of the training files, give both --val-input and "
+        "--val-target");
+  }
+}
+
+void check_batch(const TrainConfig& config) {
+  const int64_t global = config.global_batch_size.value_or(config.batch_size);
+  if (global % config.batch_size != 0) {
+    throw InputError(fmt::format("--global-batch-size {} is not a multiple of --batch-size {}",
+                                 global, config.batch_size));
+  }
+  if (config.lanes() > kMostLanes) {
+    throw InputError(fmt::format("--global-batch-size {} makes over {} lanes: raise --batch-size",
+                                 global, kMostLanes));
+  }
+}
+
+void check_allowed_changes(std::vector<std::string>& names) {
+  for (std::string& name : names) {
+    name = with_dashes(name);
+    if (name == "data" || find_option(name) != nullptr) continue;
+    throw InputError(fmt::format("--allow-change: there is no setting '{}'. Did you mean '{}'?",
+                                 name, nearest_option(name)));
+  }
+}
+
+}  // namespace
+
+void ConfigBuilder::add_file(const Path& path) { add_map(read_yaml_map(path), path); }
+
+void ConfigBuilder::add_map(const Json& map, const Path& file) {
+  ++layer_;
+  std::set<const Option*> seen;
+  for (const auto& item : map.items()) {
+    const Option* option = find_option(with_dashes(item.key()));
+    if (option == nullptr) {
+      throw InputError(fmt::format("{}: unknown key '{}'. Did you mean '{}'?", file.string(),
+                                   item.key(), nearest_option(with_dashes(item.key()))));
+    }
+    if (!seen.insert(option).second) {
+      throw InputError(fmt::format("{}: {} is given twice", file.string(), option->name));
+    }
+    add(*option, {item.value(), file.parent_path(), file.string() + ": " + item.key(), layer_});
+  }
+}
+
+void ConfigBuilder::add_flag(const Option& option, const std::string& value) {
+  const auto earlier = settings_.find(option.name);
+  const bool adds_up = option.name == "allow-change" && earlier != settings_.end() &&
+                       earlier->second.layer == kFlagLayer;
+  add(option, {adds_up ? setting_text(earlier->second.value) + "," + value : value, "",
+               "--" + option.name, kFlagLayer});
+}
+
+void ConfigBuilder::add(const Option& option, Setting setting) {
+  if (setting.value.is_null()) {
+    settings_.erase(option.name);
+    return;
+  }
+  for (const std::string& name : displaced_by(option.name, setting.value)) {
+    const auto other = settings_.find(name);
+    if (other != settings_.end() && other->second.layer < setting.layer) settings_.erase(other);
+  }
+  settings_.insert_or_assign(option.name, std::move(setting));
+}
+
+TrainConfig ConfigBuilder::build() const {
+  TrainConfig config;
+  find_option("run-dir")->set(config, config.run_dir, "");
+  for (const auto& [name, setting] : settings_) {
+    try {
+      find_option(name)->set(config, setting.value, setting.base);
+    } catch (const InputError& error) {
+      throw InputError(setting.origin + " " + error.what());
+    }
+  }
+  check_data(config.data);
+  check_batch(config);
+  check_allowed_changes(config.allow_change);
+  config.model.options = resolve_model_options(config.model);
+  if (config.best_metric == "val_accuracy" && target_kind_of(config.loss) != TargetKind::kClass) {
+    throw InputError(
+        fmt::format("--loss {} has no accuracy: use --best-metric val_loss", config.loss));
+  }
+  if (!config.epochs && !config.max_steps && !config.max_run_time && !config.patience) {
+    config.epochs = kDefaultEpochs;
+  }
+  return config;
+}
+
+}  // namespace stint

@@ -1,0 +1,210 @@
+#include "stint/config/options.hpp"
+
+#include <algorithm>
+
+#include "stint/base/text.hpp"
+#include "value_types.hpp"
+
+namespace stint {
+namespace {
+
+using namespace values;
+
+/// Collects options under the current group's title.
+class Table {
+ public:
+  void group(std::string title) { group_ = std::move(title); }
+
+  /// `names` is the option's name, then its aliases. `members` lead from the config to its field.
+  template <typename T, typename... Members>
+  void add(std::string_view names, Role role, const Type<T>& type, std::string help,
+           Members... members) {
+    const auto field = [=](auto& config) -> auto& { return (config.*....*members); };
+    const auto get = [=](const TrainConfig& config) -> Json {
+      const std::optional<T> value = field(config);
+      return value ? type.print(*value) : Json();
+    };
+    const auto set = [=](TrainConfig& config, const Json& value, const Path& base) {
+      field(config) = type.read(value, base);
+    };
+    std::vector<std::string> aliases = split(names, ' ');
+    const std::string name = aliases.front();
+    aliases.erase(aliases.begin());
+    options_.push_back({name, aliases, group_, type.placeholder, std::move(help), role, set, get});
+  }
+
+  std::vector<Option> take() { return std::move(options_); }
+
+ private:
+  std::string group_;
+  std::vector<Option> options_;
+};
+
+using C = TrainConfig;
+using enum Role;
+
+void add_data(Table& table) {
+  using D = DataConfig;
+  table.group("Data");
+  table.add("data-path", kFree, data_path(),
+            "HDF5 training data: a file, folder, glob or brace range; or `synthetic`", &C::data,
+            &D::path);
+  table.add("val-path", kFree, data_path(), "Validation data, given the same way", &C::data,
+            &D::val_path);
+  table.add("val-fraction", kResult, fraction(),
+            "Share of the training data to hold out: 0.2 unless validation data is named; 0 for no "
+            "validation",
+            &C::data, &D::val_fraction);
+  table.add("split-seed", kResult, integer(0), "Chooses the held-out samples", &C::data,
+            &D::split_seed);
+  table.add("input", kResult, name(), "Dataset of inputs in each file; guessed if it is clear",
+            &C::data, &D::input);
+  table.add("target", kResult, name(), "Dataset of targets in each file; guessed if it is clear",
+            &C::data, &D::target);
+  table.add("val-input", kResult, name(),
+            "Dataset of validation inputs; without --val-path, in the training files", &C::data,
+            &D::val_input);
+  table.add("val-target", kResult, name(), "Dataset of validation targets", &C::data,
+            &D::val_target);
+  table.add("num-samples", kResult, integer(1),
+            "Use only the first N samples; the size of synthetic data, else 10000", &C::data,
+            &D::num_samples);
+  table.add("num-classes", kResult, integer(1, kMostClasses),
+            "Number of classes, else the largest label + 1", &C::data, &D::num_classes);
+  table.add("num-workers", kFree, integer(0, 256), "Threads per rank that prepare batches ahead",
+            &C::num_workers);
+  table.add("memory-budget", kFree, size(), "Memory for data on each node", &C::data,
+            &D::memory_budget);
+  table.add("drop-last", kResult, on_or_off(), "Leave out an epoch's short last step",
+            &C::drop_last);
+  table.add("no-shuffle", kResult, on_or_off(), "Train in file order", &C::no_shuffle);
+}
+
+void add_model(Table& table) {
+  table.group("Model");
+  table.add("model", kResult, choice(model_names()), "The network", &C::model, &ModelConfig::name);
+  table.add("model-config", kResult, map_or_file(),
+            "YAML file of the model's options; in a config, also a map", &C::model,
+            &ModelConfig::options);
+  table.add("init-weights", kFree, path("FILE"), "Safetensors file of weights to start from",
+            &C::init_weights);
+  table.add("loss", kResult, choice(loss_names()), "The loss", &C::loss);
+
+  table.group("Batch");
+  table.add("batch-size", kResult, integer(1, int64_t{1} << 30U), "Samples per lane",
+            &C::batch_size);
+  table.add("grad-accum", kFree, integer(1, kMostLanes), "Lanes per rank of the first launch",
+            &C::grad_accum);
+  table.add("global-batch-size", kResult, integer(1),
+            "Samples per step, a multiple of --batch-size; it overrides --grad-accum",
+            &C::global_batch_size);
+}
+
+void add_optimizer(Table& table) {
+  using O = OptimizerConfig;
+  using S = ScheduleConfig;
+  table.group("Optimizer");
+  table.add("optimizer", kResult, choice(optimizer_names()), "The update rule", &C::optimizer,
+            &O::name);
+  table.add("lr", kResult, non_negative(), "Learning rate", &C::schedule, &S::lr);
+  table.add("weight-decay", kResult, non_negative(), "L2 penalty", &C::optimizer, &O::weight_decay);
+  table.add("momentum", kResult, fraction(), "SGD's momentum", &C::optimizer, &O::momentum);
+  table.add("betas", kResult, fraction_pair(), "Adam's decay rates", &C::optimizer, &O::betas);
+  table.add("eps", kResult, non_negative(), "Adam's epsilon", &C::optimizer, &O::eps);
+  table.add("schedule", kResult, choice(schedule_names()), "How the rate falls; cosine is by epoch",
+            &C::schedule, &S::name);
+  table.add("warmup-steps", kResult, integer(0), "Steps over which the rate rises linearly",
+            &C::schedule, &S::warmup_steps);
+
+  table.group("Device");
+  table.add("device", kFree, choice({"auto", "cpu"}), "Where to compute", &C::device);
+  table.add("precision", kResult, choice({"fp32"}), "Precision of the arithmetic", &C::precision);
+  table.add("threads", kFree, integer(1, 1024),
+            "Compute threads per rank, else the first launch's share of the cores", &C::threads);
+  table.add("seed", kResult, integer(0), "Seeds the weights, the order and dropout", &C::seed);
+}
+
+void add_limits(Table& table) {
+  table.group("Run limit");
+  table.add("epochs", kFree, integer(1), "Epochs: 10 if no other limit is given", &C::epochs);
+  table.add("max-steps", kFree, integer(1), "Optimizer steps", &C::max_steps);
+  table.add("max-run-time", kFree, duration(), "Training time over all launches", &C::max_run_time);
+  table.add("patience", kFree, integer(1), "Epochs with no new best", &C::patience);
+  table.add("max-bad-steps", kFree, integer(1), "Steps in a row that are not finite (exit 4)",
+            &C::max_bad_steps);
+  table.add("max-failed-launches", kFree, integer(1),
+            "Launches in a row that crash or hang before they save (exit 1)",
+            &C::max_failed_launches);
+
+  table.group("Launch limit");
+  table.add("time-limit", kFree, duration(), "Time since it started, less room for the last save",
+            &C::time_limit);
+  table.add("stop-after-steps", kLaunch, integer(1), "Steps of its own", &C::stop_after_steps);
+  table.add("hang-timeout", kFree, duration(0.1), "Time with no progress", &C::hang_timeout);
+}
+
+void add_saving(Table& table) {
+  table.group("Saving");
+  table.add("run-dir save-dir checkpoint-dir", kFree, path("DIR"),
+            "Holds the run's checkpoints and metrics", &C::run_dir);
+  table.add("resume load-dir", kFree, path("PATH"),
+            "Checkpoint or run to start from, if the run directory has none", &C::resume);
+  table.add("allow-change", kLaunch, names(),
+            "Settings, or `data`, that may differ from the checkpoint's", &C::allow_change);
+  table.add("save-steps", kFree, integer(1), "Also save every N steps or validation rounds",
+            &C::save_steps);
+  table.add("save-time", kFree, duration_or_auto(),
+            "Time between saves; `auto` spends about 1% on saving", &C::save_time);
+  table.add("save-interval", kFree, integer(1), "Keep every Nth epoch's checkpoint for good",
+            &C::save_interval);
+  table.add("keep-last", kFree, integer(1), "Recent checkpoints to keep", &C::keep_last);
+  table.add("best-metric", kFree, choice({"val_loss", "val_accuracy"}),
+            "Decides `best` and --patience", &C::best_metric);
+
+  table.group("Logging");
+  table.add("log-interval", kFree, integer(1), "Steps between log lines and `step` records",
+            &C::log_interval);
+  table.add("dry-run", kLaunch, on_or_off(), "Check everything, print the plan, and write nothing",
+            &C::dry_run);
+}
+
+}  // namespace
+
+const std::vector<Option>& train_options() {
+  static const std::vector<Option> options = [] {
+    Table table;
+    for (const auto add : {add_data, add_model, add_optimizer, add_limits, add_saving}) add(table);
+    return table.take();
+  }();
+  return options;
+}
+
+const Option* find_option(std::string_view name) {
+  for (const Option& option : train_options()) {
+    if (option.name == name || std::ranges::count(option.aliases, name) > 0) return &option;
+  }
+  return nullptr;
+}
+
+std::string nearest_option(std::string_view name) {
+  if (name == "learning-rate" || name == "learning_rate") return "lr";
+  std::vector<std::string> known{"config", "help"};
+  for (const Option& option : train_options()) {
+    known.push_back(option.name);
+    known.insert(known.end(), option.aliases.begin(), option.aliases.end());
+  }
+  return nearest_name(name, known);
+}
+
+Json settings_of(const TrainConfig& config) {
+  Json settings = Json::object();
+  for (const Option& option : train_options()) settings[option.name] = option.get(config);
+  return settings;
+}
+
+std::string setting_text(const Json& value) {
+  if (value.is_null()) return "unset";
+  return value.is_string() ? value.get<std::string>() : json_text(value);
+}
+
+}  // namespace stint

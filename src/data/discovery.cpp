@@ -1,0 +1,135 @@
+#include "stint/data/discovery.hpp"
+
+#include <fmt/format.h>
+#include <glob.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "stint/base/error.hpp"
+#include "stint/base/text.hpp"
+#include "stint/data/hdf5_file.hpp"
+
+namespace stint {
+namespace {
+
+constexpr size_t kMostExpansions = 1'000'000;
+
+void check_expansions(size_t count) {
+  if (count > kMostExpansions) {
+    throw InputError(fmt::format("a brace range names more than {} files", kMostExpansions));
+  }
+}
+
+/// The choices that the inside of one pair of braces offers. None if it is plain text.
+std::vector<std::string> choices_of(const std::string& inside) {
+  if (inside.find(',') != std::string::npos) return split(inside, ',');
+  const auto ends = split(inside, '.');
+  if (ends.size() != 3 || !ends[1].empty()) return {};
+  const int64_t first = parse_integer(ends[0]).value_or(-1);
+  const int64_t last = parse_integer(ends[2]).value_or(-1);
+  if (first < 0 || last < first) return {};
+  check_expansions(last - first);
+  const size_t width = ends[0].size() > 1 && ends[0][0] == '0' ? ends[0].size() : 1;
+  std::vector<std::string> choices;
+  for (int64_t i = 0; i <= last - first; ++i) {
+    choices.push_back(fmt::format("{:0{}}", first + i, width));
+  }
+  return choices;
+}
+
+std::vector<Path> glob_matches(const std::string& pattern) {
+  glob_t matches{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> release(&matches, ::globfree);
+  if (::glob(pattern.c_str(), GLOB_NOSORT, nullptr, &matches) != 0) return {};
+  return {matches.gl_pathv, matches.gl_pathv + matches.gl_pathc};
+}
+
+void add_file(const Path& path, bool named, std::vector<Path>& shards) {
+  const std::string extension = lower_case(path.extension().string());
+  const bool claimed = named || extension == ".h5" || extension == ".hdf5";
+  if (!claimed && !std::filesystem::is_regular_file(path)) return;
+  const auto file = posix_file_system().open(path);
+  if (has_hdf5_signature(*file)) return shards.push_back(path);
+  if (!claimed) return;
+  const bool pointer =
+      file->size() < 1024 &&
+      posix_file_system().read_text(path, 1024).find("git-lfs") != std::string::npos;
+  throw InputError(path.string() + (pointer ? " is a Git LFS pointer: run `git lfs pull`"
+                                            : " is not an HDF5 file"));
+}
+
+void add_path(const Path& path, bool named, std::vector<Path>& shards) {
+  if (!std::filesystem::is_directory(path)) return add_file(path, named, shards);
+  for (const std::string& name : posix_file_system().list(path)) {
+    if (!name.starts_with('.')) add_file(path / name, false, shards);
+  }
+}
+
+std::vector<Path> collect(const std::string& pattern) {
+  std::vector<Path> shards;
+  for (const std::string& word :
+       std::filesystem::exists(pattern) ? std::vector{pattern} : expand_braces(pattern)) {
+    if (std::filesystem::exists(word)) {
+      add_path(word, true, shards);
+      continue;
+    }
+    const std::vector<Path> matches = glob_matches(word);
+    if (matches.empty()) throw InputError("no such file or folder: " + word);
+    for (const Path& match : matches) add_path(match, false, shards);
+  }
+  if (shards.empty()) {
+    throw InputError(fmt::format("no HDF5 files in {} (subfolders are not searched)", pattern));
+  }
+  return shards;
+}
+
+}  // namespace
+
+std::vector<std::string> expand_braces(const std::string& pattern) {
+  std::vector<std::string> words{""};
+  size_t done = 0;
+  for (size_t close = pattern.find('}'); close != std::string::npos;
+       close = pattern.find('}', close + 1)) {
+    const size_t open = pattern.rfind('{', close);
+    if (open == std::string::npos || open < done) continue;
+    const auto choices = choices_of(pattern.substr(open + 1, close - open - 1));
+    if (choices.empty()) continue;
+    check_expansions(words.size() * choices.size());
+    std::vector<std::string> longer;
+    for (const std::string& word : words) {
+      for (const std::string& choice : choices) {
+        longer.push_back(fmt::format("{}{}{}", word, pattern.substr(done, open - done), choice));
+      }
+    }
+    words = std::move(longer);
+    done = close + 1;
+  }
+  for (std::string& word : words) word += pattern.substr(done);
+  return words;
+}
+
+std::vector<Path> find_shards(const std::string& pattern) {
+  try {
+    std::vector<Path> shards = collect(pattern);
+    std::ranges::sort(shards, natural_less, [](const Path& path) { return path.string(); });
+    shards.erase(std::ranges::unique(shards).begin(), shards.end());
+    return shards;
+  } catch (const std::exception& error) {
+    throw InputError(error.what());
+  }
+}
+
+std::vector<std::string> relative_names(const std::vector<Path>& paths) {
+  std::string_view common = paths.front().native();
+  for (const Path& path : paths) {
+    common = common.substr(0, std::ranges::mismatch(common, path.native()).in1 - common.begin());
+  }
+  const size_t folder_length = common.rfind('/') + 1;
+  std::vector<std::string> names;
+  names.reserve(paths.size());
+  for (const Path& path : paths) names.push_back(path.native().substr(folder_length));
+  return names;
+}
+
+}  // namespace stint

@@ -1,0 +1,87 @@
+#include "stint/data/loader.hpp"
+
+#include "stint/base/error.hpp"
+
+namespace stint {
+namespace {
+
+constexpr int kJobsPerWorker = 2;
+
+}  // namespace
+
+Loader::Loader(Dataset dataset, Sampler from, Range lanes, int workers)
+    : dataset_(std::move(dataset)),
+      cursor_(std::move(from)),
+      lanes_(lanes),
+      next_lane_(lanes.begin) {
+  // On tiny data a rank's lanes may never have a sample; then `next` is never called.
+  if (lanes.empty() || lanes.begin >= Sampler(cursor_.config()).active_lanes()) return;
+  const SourceInfo& info = dataset_.source->info();
+  const int64_t most = std::min(cursor_.config().batch_size, dataset_.size());
+  jobs_.resize(1 + (workers * kJobsPerWorker));
+  for (Job& job : jobs_) {
+    job.batch.inputs = Buffer<std::byte>(most * info.input.bytes());
+    job.batch.targets = Buffer<std::byte>(most * info.target.bytes());
+  }
+  for (size_t i = 1; i < jobs_.size(); ++i) {
+    plan(jobs_[i]);
+    waiting_.push_back(&jobs_[i]);
+  }
+  for (int i = 0; i < workers; ++i) {
+    workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  }
+}
+
+const Batch& Loader::next() {
+  Job& spent = jobs_.at(current_);
+  plan(spent);
+  if (workers_.empty()) {
+    fill(spent);
+    return spent.batch;
+  }
+  current_ = (current_ + 1) % jobs_.size();
+  const Job& job = jobs_[current_];
+  std::unique_lock lock(mutex_);
+  spent.done = false;
+  waiting_.push_back(&spent);
+  changed_.notify_all();
+  changed_.wait(lock, [&] { return job.done; });
+  if (job.failure) std::rethrow_exception(job.failure);
+  return job.batch;
+}
+
+void Loader::plan(Job& job) {
+  while (next_lane_ >= std::min(lanes_.end, cursor_.active_lanes())) {
+    cursor_.advance();
+    if (cursor_.exhausted()) cursor_.start_next_epoch();
+    next_lane_ = lanes_.begin;
+  }
+  job.indices = cursor_.indices(next_lane_++);
+}
+
+void Loader::fill(Job& job) const {
+  const int64_t input_bytes = dataset_.source->info().input.bytes();
+  const int64_t target_bytes = dataset_.source->info().target.bytes();
+  job.batch.samples = std::ssize(job.indices);
+  for (int64_t i = 0; i < job.batch.samples; ++i) {
+    dataset_.source->read(dataset_.subset.row(job.indices[i]),
+                          job.batch.inputs.span().subspan(i * input_bytes, input_bytes),
+                          job.batch.targets.span().subspan(i * target_bytes, target_bytes));
+  }
+}
+
+void Loader::work(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [&] { return !waiting_.empty(); }) && !stop.stop_requested()) {
+    Job& job = *waiting_.front();
+    waiting_.pop_front();
+    lock.unlock();
+    const std::exception_ptr failure = failure_of([&] { fill(job); });
+    lock.lock();
+    job.failure = failure;
+    job.done = true;
+    changed_.notify_all();
+  }
+}
+
+}  // namespace stint

@@ -1,0 +1,71 @@
+#include "stint/data/synthetic_source.hpp"
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <numbers>
+
+#include "stint/base/keyed_random.hpp"
+
+namespace stint {
+namespace {
+
+constexpr int64_t kFeatures = 784;
+constexpr size_t kLevels = 4096;
+
+/// The normal distribution's quantiles at the middles of equally likely intervals.
+std::array<float, kLevels> normal_quantiles() {
+  std::array<float, kLevels> quantiles{};
+  for (size_t level = 0; level < kLevels; ++level) {
+    const double share = (static_cast<double>(level) + 0.5) / kLevels;
+    double x = 0;
+    for (int halving = 0; halving < 32; ++halving) {
+      const double step = std::ldexp(4.0, -halving);
+      x += std::erfc(-x / std::numbers::sqrt2) / 2 < share ? step : -step;
+    }
+    quantiles[level] = static_cast<float>(x);
+  }
+  return quantiles;
+}
+
+class SyntheticSource final : public Source {
+ public:
+  SyntheticSource(int64_t rows, int64_t classes, TargetKind kind, int stream)
+      : info_{.rows = rows,
+              .input = {DType::kFloat32, {kFeatures}},
+              .target = {kind == TargetKind::kClass ? DType::kInt64 : DType::kFloat32, {}},
+              .classes = kind == TargetKind::kClass ? classes : 0},
+        labels_(classes),
+        stream_(stream) {}
+
+  const SourceInfo& info() const override { return info_; }
+
+  void read(int64_t row, std::span<std::byte> input, std::span<std::byte> target) const override {
+    const uint64_t key = make_key(Purpose::kSyntheticData, stream_, row);
+    std::array<float, kFeatures> values{};
+    for (size_t first = 0; first < values.size(); first += 4) {
+      const uint64_t bits = random_at(key, first);
+      for (size_t i = 0; i < 4; ++i) values[first + i] = quantiles_[(bits >> (16 * i)) % kLevels];
+    }
+    std::memcpy(input.data(), values.data(), input.size());
+    const auto label = static_cast<int64_t>(random_at(key, kFeatures) % labels_);
+    const auto real = static_cast<float>(label);
+    std::memcpy(target.data(), info_.classes > 0 ? static_cast<const void*>(&label) : &real,
+                target.size());
+  }
+
+ private:
+  SourceInfo info_;
+  int64_t labels_;
+  int stream_;
+  std::array<float, kLevels> quantiles_ = normal_quantiles();
+};
+
+}  // namespace
+
+std::shared_ptr<const Source> make_synthetic_source(int64_t rows, int64_t classes, TargetKind kind,
+                                                    int stream) {
+  return std::make_shared<SyntheticSource>(rows, classes, kind, stream);
+}
+
+}  // namespace stint

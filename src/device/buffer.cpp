@@ -1,0 +1,32 @@
+#include "stint/device/buffer.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "stint/base/error.hpp"
+#include "stint/base/text.hpp"
+
+namespace stint::detail {
+
+void FreeAligned::operator()(void* memory) const { std::free(memory); }
+
+void* allocate_zeroed(size_t bytes) {
+  constexpr size_t kCacheLine = 64;
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  const size_t alignment = bytes >= kHugePage / 4 ? kHugePage : kCacheLine;
+  const size_t rounded = (std::max<size_t>(bytes, 1) + alignment - 1) / alignment * alignment;
+  void* memory = std::aligned_alloc(alignment, rounded);
+  if (memory == nullptr) {
+    throw Error(fmt::format("out of memory: cannot allocate {}",
+                            rounded_size_text(static_cast<int64_t>(bytes))));
+  }
+  // Only a hint. Copies between ranks pin every page that they touch, so large pages pay.
+  if (alignment == kHugePage) ::madvise(memory, rounded, MADV_HUGEPAGE);
+  return std::memset(memory, 0, bytes);
+}
+
+}  // namespace stint::detail

@@ -1,0 +1,48 @@
+#include "stint/io/file_system.hpp"
+
+#include <fmt/format.h>
+
+#include "stint/base/error.hpp"
+#include "stint/base/text.hpp"
+
+namespace stint {
+
+std::string FileSystem::read_text(const Path& path, int64_t limit) {
+  const auto file = open(path);
+  if (file->size() > limit) {
+    throw Error(fmt::format("{} holds {}, over the limit of {}", path.string(),
+                            rounded_size_text(file->size()), rounded_size_text(limit)));
+  }
+  std::string text(file->size(), '\0');
+  file->read(0, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+void FileSystem::write_text(const Path& path, std::string_view text) {
+  const auto file = create(path);
+  file->append(bytes_of(text));
+  file->sync();
+}
+
+void FileSystem::make_directories(const Path& path) {
+  if (exists(path)) return;
+  const Path parent = path.has_parent_path() ? path.parent_path() : ".";
+  make_directories(parent);
+  make_directory(path);
+  sync_directory(parent);
+}
+
+void FileSystem::remove_tree(const Path& path) {
+  if (kind(path) == FileKind::kDirectory) {
+    for (const std::string& name : list(path)) remove_tree(path / name);
+  }
+  remove(path);
+}
+
+std::string checksum_of(const ReadableFile& file) {
+  Checksum checksum;
+  for_each_piece(file, [&](Bytes piece) { checksum.add(piece); });
+  return checksum.hex();
+}
+
+}  // namespace stint

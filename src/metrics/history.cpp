@@ -1,0 +1,74 @@
+#include "stint/metrics/history.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+
+namespace stint {
+
+bool improves(const std::string& metric, double value, std::optional<double> best) {
+  if (!std::isfinite(value)) return false;
+  return !best || (metric.ends_with("loss") ? value < *best : value > *best);
+}
+
+void History::add(EpochMetrics epoch) {
+  if (const auto found = epoch.find(metric_); found != epoch.end()) {
+    ++epochs_since_best_;
+    if (improves(metric_, found->second, best_)) {
+      best_ = found->second;
+      epochs_since_best_ = 0;
+    }
+  }
+  epochs_.push_back(std::move(epoch));
+}
+
+Json History::save() const {
+  Json epochs = Json::array();
+  for (const EpochMetrics& epoch : epochs_) {
+    Json& fields = epochs.emplace_back(Json::object());
+    for (const auto& [name, value] : epoch) fields[name] = real_to_json(value);
+  }
+  return epochs;
+}
+
+void History::restore(const Json& state) {
+  *this = History(metric_);
+  for (const Json& fields : state) {
+    EpochMetrics epoch;
+    for (const auto& item : fields.items()) epoch[item.key()] = real_from_json(item.value());
+    add(std::move(epoch));
+  }
+}
+
+bool BestCheckpoint::offer(const Position& position, const EpochMetrics& metrics) {
+  const auto found = metrics.find(metric_);
+  if (found == metrics.end() ||
+      !improves(metric_, found->second, best_ ? std::optional(best_->value) : std::nullopt)) {
+    return false;
+  }
+  best_ = {position, found->second};
+  return true;
+}
+
+void BestCheckpoint::saved(const Position& position) {
+  if (best_ && best_->position == position) committed_ = best_;
+}
+
+void BestCheckpoint::forget_unsaved(const Position& now) {
+  if (best_ && best_->position != now) best_ = committed_;
+}
+
+Json BestCheckpoint::save() const {
+  if (!best_) return nullptr;
+  return {{"metric", metric_}, {"value", best_->value}, {"checkpoint", best_->position.name()}};
+}
+
+void BestCheckpoint::restore(const Json& state) {
+  clear();
+  if (state.is_null() || state.at("metric") != metric_) return;
+  if (const auto position = Position::parse(state.at("checkpoint").get<std::string>())) {
+    best_ = committed_ = Entry{*position, real_from_json(state.at("value"))};
+  }
+}
+
+}  // namespace stint

@@ -1,0 +1,60 @@
+#include "stint/model/model_options.hpp"
+
+#include <fmt/format.h>
+
+#include "stint/base/error.hpp"
+#include "stint/base/text.hpp"
+
+namespace stint {
+namespace {
+
+constexpr int64_t kWidest = int64_t{1} << 24U;
+
+std::string text_of(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : json_text(value);
+}
+
+[[noreturn]] void refuse(const std::string& key, const std::string& expected, const Json& value) {
+  throw InputError(
+      fmt::format("model-config: {} must be {}, not '{}'", key, expected, text_of(value)));
+}
+
+}  // namespace
+
+std::vector<int64_t> ModelOptions::widths(const std::string& key,
+                                          const std::vector<int64_t>& fallback) {
+  const Json value = given_.value(key, Json(fallback));
+  std::vector<int64_t> widths;
+  for (const Json& item : value.is_array() ? value : Json::array({value})) {
+    const int64_t width = parse_integer(text_of(item)).value_or(0);
+    if (width < 1 || width > kWidest) {
+      refuse(key, fmt::format("a list of whole numbers from 1 to {}", kWidest), item);
+    }
+    widths.push_back(width);
+  }
+  read_[key] = widths;
+  return widths;
+}
+
+double ModelOptions::rate(const std::string& key, double fallback) {
+  const Json value = given_.value(key, Json(fallback));
+  const double rate = parse_real(text_of(value)).value_or(-1);
+  if (rate < 0 || rate >= 1) refuse(key, "at least 0 and below 1", value);
+  read_[key] = rate;
+  return rate;
+}
+
+std::string ModelOptions::resolved() const {
+  std::vector<std::string> known;
+  for (const auto& item : read_.items()) known.push_back(item.key());
+  for (const auto& item : given_.items()) {
+    if (read_.contains(item.key())) continue;
+    throw InputError(fmt::format(
+        "model-config: unknown key '{}'. {}", item.key(),
+        known.empty() ? "This model has no options"
+                      : fmt::format("Did you mean '{}'?", nearest_name(item.key(), known))));
+  }
+  return json_text(read_);
+}
+
+}  // namespace stint

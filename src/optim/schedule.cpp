@@ -1,0 +1,48 @@
+#include "stint/optim/schedule.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <numbers>
+
+#include "stint/base/error.hpp"
+#include "stint/base/range.hpp"
+
+namespace stint {
+namespace {
+
+/// How far `done` is towards `total`, from 0 to 1.
+double share(int64_t done, int64_t total) {
+  return done >= total ? 1 : static_cast<double>(done) / static_cast<double>(total);
+}
+
+}  // namespace
+
+std::vector<std::string> schedule_names() { return {"constant", "cosine"}; }
+
+Schedule::Schedule(ScheduleConfig config, int64_t horizon, int64_t steps_per_epoch)
+    : config_(std::move(config)),
+      horizon_steps_(horizon),
+      horizon_epochs_(divide_up(horizon, steps_per_epoch)) {
+  if (horizon == 0 && config_.name != "constant") {
+    throw InputError("--schedule " + config_.name +
+                     " needs to know the run's length: give --epochs or --max-steps");
+  }
+}
+
+double Schedule::rate(int64_t steps, int64_t epochs) const {
+  const double warmed = config_.lr * share(steps + 1, config_.warmup_steps);
+  if (config_.name == "constant") return warmed;
+  return warmed * (1 + std::cos(std::numbers::pi * share(epochs, horizon_epochs_))) / 2;
+}
+
+Json Schedule::save() const {
+  return {{"horizon_steps", horizon_steps_}, {"horizon_epochs", horizon_epochs_}};
+}
+
+void Schedule::restore(const Json& state) {
+  horizon_steps_ = count_from_json(state.at("horizon_steps"));
+  horizon_epochs_ = count_from_json(state.at("horizon_epochs"));
+}
+
+}  // namespace stint

@@ -1,0 +1,35 @@
+#include "stint/preempt/signals.hpp"
+
+#include <atomic>
+
+namespace stint {
+namespace {
+
+constinit std::atomic<int> first_signal{0};
+static_assert(std::atomic<int>::is_always_lock_free);
+
+void note_signal(int number) {
+  int none = 0;
+  first_signal.compare_exchange_strong(none, number);
+}
+
+}  // namespace
+
+void install_signal_handlers() {
+  struct sigaction action{};
+  action.sa_handler = note_signal;
+  action.sa_flags = SA_RESTART;
+  for (const StopSignal& signal : kStopSignals) ::sigaction(signal.number, &action, nullptr);
+  action.sa_handler = SIG_IGN;
+  for (const int number : {SIGPIPE, SIGXFSZ}) ::sigaction(number, &action, nullptr);
+}
+
+void restore_default_signals() {
+  for (const StopSignal& signal : kStopSignals) std::signal(signal.number, SIG_DFL);
+  std::signal(SIGPIPE, SIG_DFL);
+  if (first_signal != 0) std::raise(first_signal);
+}
+
+int received_signal() { return first_signal; }
+
+}  // namespace stint

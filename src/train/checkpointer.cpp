@@ -1,0 +1,118 @@
+#include "stint/train/checkpointer.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <thread>
+
+#include "stint/base/log.hpp"
+#include "stint/base/phase.hpp"
+#include "stint/base/text.hpp"
+
+namespace stint {
+
+int64_t checkpoint_bytes(const RunState& state) {
+  return state.engine.layout().parameters() * size_of(DType::kFloat32) *
+         (1 + state.optimizer.slot_count());
+}
+
+Checkpointer::Checkpointer(Communicator ranks, const TrainConfig& config, RunDirectory& directory,
+                           RunState& state, std::string run_record,
+                           std::optional<Position> committed)
+    : ranks_(std::move(ranks)),
+      directory_(directory),
+      state_(state),
+      run_record_(std::move(run_record)),
+      committed_(committed),
+      timer_(config.save_time),
+      saver_(ranks_, directory.files(), directory.store(), config.keep_last,
+             [&state] { state.metrics.sync(); }) {
+  saver_.reserve(state.payloads(ranks_, run_record_));
+}
+
+double Checkpointer::save_seconds() const {
+  constexpr double kSlowDiskBytesPerSecond = 100e6;
+  return timer_.cost().value_or(static_cast<double>(checkpoint_bytes(state_)) /
+                                kSlowDiskBytesPerSecond);
+}
+
+void Checkpointer::observe(Control& control) const {
+  control.saver_busy = saver_.busy();
+  if (!ranks_.is_root()) return;
+  control.save_due = !saver_.in_flight() && timer_.due(clock_.seconds());
+  control.directory_lost = directory_.lost();
+}
+
+void Checkpointer::follow(const Control& control) {
+  if (control.directory_lost) ranks_.on_root([&] { directory_.check_still_owner(); });
+  if (!saver_.in_flight() || control.saver_busy) return;
+  if (const auto result = saver_.advance()) conclude(*result);
+}
+
+void Checkpointer::save(const Position& position, bool kept) {
+  if (saver_.in_flight() && started_ >= position) return;
+  settle();
+  if (committed_ >= position) return;
+  const Phase phase("copying state for a checkpoint");
+  const Stopwatch stopwatch;
+  state_.best.forget_unsaved(position);
+  Manifest manifest{.position = position, .best = {}, .kept = kept, .files = {}};
+  if (const auto& best = state_.best.get()) manifest.best = best->position;
+  std::vector<Payload> payloads = state_.payloads(ranks_, run_record_);
+  saver_.begin(std::move(manifest), std::move(payloads),
+               std::exchange(stalled_, 0) + stopwatch.seconds());
+  started_ = position;
+  timer_.started(clock_.seconds());
+}
+
+void Checkpointer::settle() {
+  if (!saver_.in_flight()) return;
+  const Phase phase("waiting for a checkpoint");
+  const Stopwatch stopwatch;
+  const SaveResult result = saver_.wait();
+  stalled_ += stopwatch.seconds();
+  conclude(result);
+}
+
+void Checkpointer::save_and_wait(const Position& position, bool kept) {
+  while (true) {
+    save(position, kept);
+    settle();
+    if (committed_ >= position) return;
+    while (!ranks_.any(ranks_.is_root() && timer_.due(clock_.seconds()))) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+  }
+}
+
+void Checkpointer::conclude(const SaveResult& result) {
+  const std::string name = result.position.name();
+  if (result.failure) {
+    const Error& failure = *result.failure;
+    timer_.failed(clock_.seconds());
+    ranks_.on_root([&] {
+      if (failure.code() == ExitCode::kDiverged) throw failure;
+      directory_.check_still_owner();
+      if (!timer_.gave_up()) return;
+      throw Error(fmt::format("saving keeps failing, so the job ends; {}. The last error: {}",
+                              committed_ ? committed_->name() + " is intact" : "nothing is saved",
+                              failure.what()));
+    });
+    log::warn("could not save {}, and will try again: {}", name, failure.what());
+    return;
+  }
+  committed_ = result.position;
+  timer_.succeeded(result.stall_seconds + result.write_seconds);
+  state_.best.saved(result.position);
+  state_.metrics.add_event({{"event", "checkpoint"},
+                            {"step", result.position.step},
+                            {"name", name},
+                            {"stall_seconds", result.stall_seconds},
+                            {"write_seconds", result.write_seconds},
+                            {"bytes", result.bytes},
+                            {"time", unix_time()}});
+  log::info("saved {} ({}): paused {:.1f} ms, wrote in {:.1f} ms", name,
+            rounded_size_text(result.bytes), result.stall_seconds * 1e3,
+            result.write_seconds * 1e3);
+}
+
+}  // namespace stint

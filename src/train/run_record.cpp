@@ -1,0 +1,137 @@
+#include "stint/train/run_record.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "stint/base/log.hpp"
+#include "stint/base/version.hpp"
+#include "stint/config/options.hpp"
+#include "stint/device/cpu.hpp"
+#include "stint/engine/engine.hpp"
+
+namespace stint {
+namespace {
+
+struct Change {
+  /// Any of these allows it. Messages give the first.
+  std::vector<std::string> names;
+  std::string text;
+};
+
+int64_t lanes_in(const Json& settings) {
+  return count_from_json(settings.at("global-batch-size")) /
+         std::max<int64_t>(1, count_from_json(settings.at("batch-size")));
+}
+
+std::string was_and_is(const std::string& name, const Json& before, const Json& now) {
+  return fmt::format("{} was {} and is {}", name, setting_text(before), setting_text(now));
+}
+
+std::vector<Change> setting_changes(const Json& saved, const Json& now) {
+  const Json defaults = settings_of(TrainConfig{});
+  std::vector<Change> changes;
+  for (const Option& option : train_options()) {
+    // An option that is newer than the checkpoint had its default then.
+    const Json before = saved.value(option.name, defaults[option.name]);
+    if (option.role != Role::kResult || before == now[option.name]) continue;
+    Change change{{option.name}, was_and_is(option.name, before, now[option.name])};
+    if (option.name == "global-batch-size") {
+      if (lanes_in(saved) == lanes_in(now)) continue;  // It only follows batch-size.
+      change.names.insert(change.names.end(), {"grad-accum", "batch-size"});
+      if (saved.at("grad-accum") != now["grad-accum"]) {
+        change.text +=
+            ", since " + was_and_is("grad-accum", saved.at("grad-accum"), now["grad-accum"]);
+      }
+    }
+    // These are resolved from others, and change with them.
+    if (option.name == "model-config") change.names.emplace_back("model");
+    if (option.group == "Data" && (before.is_null() || now[option.name].is_null())) {
+      change.names.emplace_back("data");
+    }
+    changes.push_back(std::move(change));
+  }
+  return changes;
+}
+
+std::vector<Change> all_changes(const RunRecord& saved, const RunRecord& now) {
+  std::vector<Change> changes = setting_changes(saved.settings, now.settings);
+  if (const auto difference = data_difference(saved.data, now.data)) {
+    changes.push_back({{"data", "data-path", "val-path"}, *difference});
+    for (const Change& change : changes) {
+      const std::string& name = change.names.front();
+      if (name == "num-samples" || name.ends_with("input") || name.ends_with("target") ||
+          name == "val-fraction" || name == "loss") {
+        changes.back().names.push_back(name);
+      }
+    }
+  }
+  if (!now.init_weights.empty() && now.init_weights != saved.init_weights) {
+    changes.push_back({{"init-weights"},
+                       fmt::format("init-weights was {} and is {}, with other contents",
+                                   setting_text(saved.settings.value("init-weights", Json())),
+                                   setting_text(now.settings["init-weights"]))});
+  }
+  return changes;
+}
+
+void warn_of_other_machine(const Json& saved, const Json& now) {
+  std::vector<std::string> differences;
+  for (const auto& item : now.items()) {
+    const Json before = saved.value(item.key(), Json());
+    if (before != item.value()) differences.push_back(was_and_is(item.key(), before, item.value()));
+  }
+  if (differences.empty()) return;
+  log::warn("training goes on, but may no longer match an untouched run bit for bit: {}",
+            fmt::join(differences, "; "));
+}
+
+}  // namespace
+
+std::string RunRecord::text() const {
+  const Json fields{
+      {"settings", settings}, {"data", data}, {"init_weights", init_weights}, {"machine", machine}};
+  return json_text(fields, 1) + "\n";
+}
+
+RunRecord RunRecord::parse(std::string_view text) {
+  const Json fields = parse_json(text);
+  return {fields.at("settings"), fields.at("data"), fields.at("init_weights"),
+          fields.at("machine")};
+}
+
+Json describe_machine(int64_t threads) {
+  const std::string program = checksum_of(*posix_file_system().open("/proc/self/exe"));
+  return {
+      {"build", fmt::format("{} ({:.8}) with libtorch {}", version(), program, libtorch_version())},
+      {"processor", processor_kind()},
+      {"threads", threads}};
+}
+
+std::set<std::string> check_resume(const RunRecord& saved, const RunRecord& now,
+                                   const std::vector<std::string>& allowed) {
+  const std::vector<Change> changes = all_changes(saved, now);
+  std::string refused;
+  std::vector<std::string> refused_names;
+  for (const Change& change : changes) {
+    if (std::ranges::find_first_of(change.names, allowed) != change.names.end()) continue;
+    refused += "\n  " + change.text;
+    refused_names.push_back(change.names.front());
+  }
+  if (!refused.empty()) {
+    throw InputError(
+        fmt::format("this launch differs from the checkpoint that it would resume:{}\nUndo that, "
+                    "choose another "
+                    "--run-dir, or go on with --allow-change {}",
+                    refused, fmt::join(refused_names, ",")));
+  }
+  std::set<std::string> changed;
+  for (const Change& change : changes) {
+    log::warn("going on with an allowed change: {}", change.text);
+    changed.insert(change.names.front());
+  }
+  warn_of_other_machine(saved.machine, now.machine);
+  return changed;
+}
+
+}  // namespace stint

@@ -1,0 +1,143 @@
+#include "stint/train/run_state.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "stint/engine/weights_file.hpp"
+
+namespace stint {
+namespace {
+
+constexpr std::string_view kOptimizerPrefix = "optimizer-";
+constexpr int64_t kMaxStateBytes = int64_t{256} << 20U;
+
+Sampler training_sampler(const TrainConfig& config, int64_t samples) {
+  Sampler sampler({.samples = samples,
+                   .batch_size = config.batch_size,
+                   .lanes = config.lanes(),
+                   .shuffle = !config.no_shuffle,
+                   .drop_last = config.drop_last,
+                   .seed = config.seed});
+  if (sampler.steps_per_epoch() > 0) return sampler;
+  throw InputError(fmt::format(
+      "--drop-last leaves nothing to train on: there are {} samples, and a step takes {}", samples,
+      config.lanes() * config.batch_size));
+}
+
+/// The run's length in steps, or 0 if neither limit is set.
+int64_t horizon_of(const TrainConfig& config, int64_t steps_per_epoch) {
+  int64_t steps = 0;
+  if (!config.epochs || __builtin_mul_overflow(*config.epochs, steps_per_epoch, &steps)) {
+    return config.max_steps.value_or(0);
+  }
+  return std::min(steps, config.max_steps.value_or(steps));
+}
+
+}  // namespace
+
+Json Progress::save() const {
+  return {{"step", step},
+          {"closed_step", closed_step},
+          {"bad_steps", bad_steps},
+          {"seconds", seconds},
+          {"finished", finished}};
+}
+
+void Progress::restore(const Json& state) {
+  step = count_from_json(state.at("step"));
+  closed_step = count_from_json(state.at("closed_step"));
+  bad_steps = count_from_json(state.at("bad_steps"));
+  seconds = real_from_json(state.at("seconds"));
+}
+
+RunState::RunState(const TrainConfig& config, const RunData& data, const Communicator& ranks)
+    : train_sampler(training_sampler(config, data.train.size())),
+      val_sampler({.samples = data.validation.size(),
+                   .batch_size = config.batch_size,
+                   .lanes = config.lanes()}),
+      schedule(config.schedule, horizon_of(config, train_sampler.steps_per_epoch()),
+               train_sampler.steps_per_epoch()),
+      history(config.best_metric),
+      best(config.best_metric),
+      engine(config.model, config.loss, data.info, config.seed, ranks.size()),
+      optimizer(config.optimizer, engine.layout(), engine.sharding().shard(ranks.rank())) {}
+
+std::vector<std::pair<std::string, Stateful*>> RunState::components() {
+  return {{"progress", &progress},
+          {"train_sampler", &train_sampler},
+          {"val_sampler", &val_sampler},
+          {"train_meter", &train_meter},
+          {"val_meter", &val_meter},
+          {"schedule", &schedule},
+          {"optimizer", &optimizer},
+          {"metrics_log", &metrics},
+          {"best", &best},
+          {"history", &history}};
+}
+
+std::vector<Payload> RunState::payloads(const Communicator& ranks, const std::string& run_record) {
+  std::vector<Payload> files;
+  if (ranks.is_root()) {
+    Json state = Json::object();
+    for (const auto& [name, component] : components()) state[name] = component->save();
+    files.push_back(Payload::of_tensors(kModelFile, engine.state_dict(), /*must_be_finite=*/true));
+    files.push_back({.name = kStateFile, .text = json_text(state, 1) + "\n", .tensors = {}});
+    files.push_back({.name = kRunFile, .text = run_record, .tensors = {}});
+  }
+  std::vector<TensorRef> pieces = optimizer.pieces();
+  if (ranks.is_root() || !pieces.empty()) {
+    files.push_back(
+        Payload::of_tensors(fmt::format("{}{:05}.safetensors", kOptimizerPrefix, ranks.rank()),
+                            std::move(pieces), /*must_be_finite=*/false));
+  }
+  return files;
+}
+
+void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoint& checkpoint,
+                    const std::set<std::string>& changed) {
+  const std::string text = share_checkpoint_text(ranks, files, checkpoint, kStateFile);
+  std::vector<Path> optimizer_files;
+  for (const FileRecord& file : checkpoint.manifest.files) {
+    if (file.name.starts_with(kOptimizerPrefix))
+      optimizer_files.push_back(checkpoint.directory / file.name);
+  }
+  // Start near this rank's own place, since on an unchanged rank count one file is all it needs.
+  std::ranges::rotate(optimizer_files, optimizer_files.begin() + (std::ssize(optimizer_files) *
+                                                                  ranks.rank() / ranks.size()));
+  ranks.agree([&] {
+    reading_checkpoint(checkpoint, [&] {
+      const Json state = parse_json(text);
+      for (const auto& [name, component] : components()) {
+        if (!changed.contains(name)) component->restore(state.at(name));
+      }
+      load_weights(SafetensorsReader(files, checkpoint.directory / kModelFile),
+                   engine.state_dict());
+      if (!changed.contains("optimizer")) {
+        optimizer.load_pieces(files, optimizer_files, /*may_lack=*/changed.contains("momentum"));
+      }
+    });
+  });
+}
+
+std::string share_checkpoint_text(const Communicator& ranks, FileSystem& files,
+                                  const Checkpoint& checkpoint, const char* name) {
+  return ranks.from_root([&] {
+    std::string text;
+    reading_checkpoint(
+        checkpoint, [&] { text = files.read_text(checkpoint.directory / name, kMaxStateBytes); });
+    return text;
+  });
+}
+
+void reading_checkpoint(const Checkpoint& checkpoint, const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const std::exception& error) {
+    const ExitCode code = exit_code_of(error);
+    throw Error(
+        fmt::format("cannot resume from {}: {}", checkpoint.directory.string(), error.what()),
+        code == ExitCode::kBadInput ? code : ExitCode::kRunDirectory);
+  }
+}
+
+}  // namespace stint

@@ -1,0 +1,122 @@
+#include "stint/train/trainer.hpp"
+
+#include <fmt/format.h>
+
+#include "stint/train/limits.hpp"
+
+namespace stint {
+
+Trainer::Trainer(const Communicator& ranks, Transport& transport, const TrainConfig& config,
+                 const RunData& data, RunDirectory& directory, RunState& state,
+                 Checkpointer& checkpointer)
+    : is_root_(ranks.is_root()),
+      config_(config),
+      state_(state),
+      checkpointer_(checkpointer),
+      stepper_(ranks, transport, config, data, state),
+      reporter_(config, data.info.classes > 0, state),
+      stop_watcher_(directory.files(), is_root_ ? directory.path() / kStopFile : Path(),
+                    config.time_limit),
+      first_step_(state.progress.step) {}
+
+Ending Trainer::run() {
+  since_last_round_.lap();
+  stop_watcher_.start(process_seconds());
+  while (true) {
+    if (epoch_needs_closing(config_, state_)) {
+      if (!validate()) break;
+      close_epoch();
+    }
+    if (const auto limit = limit_reached(config_, state_)) {
+      state_.progress.finished = true;
+      checkpointer_.save_and_wait(position(), keeps_checkpoint());
+      return {ExitCode::kFinished, std::string(*limit)};
+    }
+    // This limit is in no hurry, so an epoch that has just ended was closed first.
+    if (config_.stop_after_steps == state_.progress.step - first_step_) {
+      stop_reasons_ |= StopReasons::kStepLimit;
+    }
+    if (stop_reasons_ != 0) break;
+    if (save_due_) checkpointer_.save(position());
+    train_step();
+  }
+  checkpointer_.save_and_wait(position(), keeps_checkpoint());
+  return {ExitCode::kRunAgain, StopReasons::name(stop_reasons_)};
+}
+
+void Trainer::train_step() {
+  // A limit may have been raised in the middle of the validation that it had called for.
+  if (state_.val_sampler.position() > 0) stepper_.reset_validation();
+  const StepResult result = stepper_.train([this] { return observe(); });
+  reporter_.step(result);
+  follow(result.control, state_.progress.step);
+  if (state_.progress.bad_steps < config_.max_bad_steps) return;
+  checkpointer_.settle();
+  throw AgreedError(
+      fmt::format("training diverged: steps {} to {} all had a loss or gradient that is NaN or "
+                  "infinite. Try a lower --lr, and check the data",
+                  state_.progress.step - state_.progress.bad_steps + 1, state_.progress.step),
+      ExitCode::kDiverged);
+}
+
+bool Trainer::validate() {
+  while (!state_.val_sampler.exhausted()) {
+    if (stop_reasons_ != 0) return false;
+    if (save_due_) checkpointer_.save(position());
+    const Control control = stepper_.validate([this] { return observe(); });
+    follow(control, state_.val_sampler.steps_into_epoch());
+  }
+  return true;
+}
+
+void Trainer::close_epoch() {
+  checkpointer_.settle();
+  const int64_t step = state_.progress.step;
+  if (checkpointer_.committed() >= Position{step}) closed_late_at_ = step;
+  const Position closed{step,
+                        closed_late_at_ == step ? Position::Stage::kEnd : Position::Stage::kReady};
+
+  const EpochMetrics metrics = reporter_.epoch_metrics();
+  state_.best.forget_unsaved(closed);
+  reporter_.epoch(metrics, state_.best.offer(closed, metrics));
+  if (state_.train_sampler.exhausted()) {
+    state_.history.add(metrics);
+    state_.train_sampler.start_next_epoch();
+    state_.train_meter = Meter();
+  }
+  stepper_.reset_validation();
+  state_.progress.closed_step = step;
+  state_.progress.finished = limit_reached(config_, state_).has_value();
+  checkpointer_.save(closed, keeps_checkpoint());
+}
+
+Control Trainer::observe() {
+  Control control;
+  control.stop_reasons = stop_watcher_.poll(process_seconds(), checkpointer_.save_seconds());
+  if (is_root_) control.seconds = since_last_round_.lap();
+  checkpointer_.observe(control);
+  return control;
+}
+
+/// `count` is the steps, or the rounds of this validation, that are done.
+void Trainer::follow(const Control& control, int64_t count) {
+  stop_reasons_ |= control.stop_reasons;
+  save_due_ = control.save_due || (config_.save_steps && count % *config_.save_steps == 0);
+  checkpointer_.follow(control);
+}
+
+Position Trainer::position() const {
+  const int64_t step = state_.progress.step;
+  if (epoch_needs_closing(config_, state_)) {
+    return {step, Position::Stage::kValidating, state_.val_sampler.steps_into_epoch()};
+  }
+  return {step, closed_late_at_ == step ? Position::Stage::kEnd : Position::Stage::kReady};
+}
+
+bool Trainer::keeps_checkpoint() const {
+  const Sampler& sampler = state_.train_sampler;
+  return config_.save_interval && sampler.position() == 0 &&
+         sampler.epoch() % *config_.save_interval == 0;
+}
+
+}  // namespace stint

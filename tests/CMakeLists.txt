@@ -1,0 +1,40 @@
+find_package(GTest REQUIRED)
+
+function(stint_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_include_directories(${name} PRIVATE .)
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
+  stint_compile_options(${name})
+endfunction()
+
+stint_test_program(unit_tests
+  SOURCES
+    base/text_test.cpp
+    checkpoint/power_failure_test.cpp
+    checkpoint/store_test.cpp
+    comm/lane_tree_test.cpp
+    data/discovery_test.cpp
+    data/permutation_test.cpp
+    data/sampler_test.cpp
+    device/kernels_test.cpp
+    io/safetensors_test.cpp
+    metrics/metrics_test.cpp
+    optim/sharded_optimizer_test.cpp
+    preempt/stop_watcher_test.cpp
+    support/memory_file_system.cpp
+  LIBRARIES stint_data stint_metrics stint_optim stint_preempt GTest::gtest_main)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+stint_test_program(mpi_tests
+  SOURCES comm/collectives_test.cpp support/mpi_main.cpp
+  LIBRARIES stint_comm GTest::gtest)
+foreach(ranks 1 2 3 4 7)
+  add_test(NAME Mpi.On${ranks}Ranks
+    COMMAND "${MPIEXEC_EXECUTABLE}" --oversubscribe -n ${ranks} $<TARGET_FILE:mpi_tests> --gtest_brief=1)
+  set_tests_properties(Mpi.On${ranks}Ranks PROPERTIES TIMEOUT 300)
+endforeach()
+
+add_library(fault_shim MODULE support/fault_shim.cpp)
+target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})
+stint_compile_options(fault_shim)
