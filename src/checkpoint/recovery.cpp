@@ -105,7 +105,7 @@ Checkpoint find_checkpoint(const Communicator& ranks, FileSystem& files, const P
           "weights, use --init-weights",
           path.string()));
     }
-    return std::filesystem::canonical(path).string();
+    return files.follow_link(path).string();
   });
   if (ranks.any(ranks.is_root() && is_checkpoint_directory(files, resolved))) {
     try {

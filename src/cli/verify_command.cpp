@@ -70,8 +70,8 @@ ExitCode verify_command(const Arguments& arguments) {
   }
   if (!std::filesystem::is_directory(arguments[0]))
     throw InputError("no such directory: " + arguments[0]);
-  const Path path = std::filesystem::canonical(arguments[0]);
   FileSystem& files = posix_file_system();
+  const Path path = files.follow_link(arguments[0]);
   const bool whole = is_checkpoint_directory(files, path)
                          ? report(files, path, std::nullopt) == Verdict::kWhole
                          : verify_run(files, path) == 0;

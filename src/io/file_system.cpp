@@ -7,6 +7,12 @@
 
 namespace stint {
 
+Path FileSystem::follow_link(Path path) {
+  if (!path.has_filename()) path = path.parent_path();
+  const auto target = read_link(path);
+  return target ? path.parent_path() / *target : path;
+}
+
 std::string FileSystem::read_text(const Path& path, int64_t limit) {
   const auto file = open(path);
   if (file->size() > limit) {

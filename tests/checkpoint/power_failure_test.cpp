@@ -51,6 +51,7 @@ void check_disk(MemoryFileSystem& disk, int64_t committed) {
 struct Outcome {
   /// What was synced, from the first draft on.
   std::vector<std::string> syncs;
+  int moments = 0;
   int disks = 0;
   std::set<std::string> violations;
 };
@@ -65,6 +66,7 @@ Outcome run_commits(size_t omitted_sync) {
 
   int64_t committed = 0;
   files.before_change = [&](const std::string& operation) {
+    ++outcome.moments;
     files.for_each_power_failure([&](MemoryFileSystem& disk) {
       ++outcome.disks;
       try {
@@ -98,7 +100,7 @@ Outcome run_commits(size_t omitted_sync) {
 TEST(PowerFailure, AlwaysLeavesAWholeOldOrNewCheckpoint) {
   const Outcome outcome = run_commits(0);
   EXPECT_EQ(outcome.violations, std::set<std::string>{});
-  EXPECT_GT(outcome.disks, 500);
+  EXPECT_GT(outcome.disks, 2 * outcome.moments);
 }
 
 TEST(PowerFailure, LeavingOutAnyOneSyncIsCaught) {

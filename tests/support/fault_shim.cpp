@@ -83,7 +83,9 @@ ssize_t pread64(int file, void* data, size_t size, off_t offset) {
 
 int fsync(int file) { return strike_descriptor("fsync", file) ? -1 : real<int>("fsync", file); }
 
-int flock(int file, int operation) {
+// Named apart from <fcntl.h>'s struct flock.
+int lock_file(int file, int operation) __asm__("flock");
+int lock_file(int file, int operation) {
   return strike_descriptor("flock", file) ? -1 : real<int>("flock", file, operation);
 }
 

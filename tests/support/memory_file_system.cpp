@@ -126,33 +126,48 @@ void MemoryFileSystem::sync_directory(const Path& path) { sync_node(require(path
 
 void MemoryFileSystem::for_each_power_failure(
     const std::function<void(MemoryFileSystem&)>& check) const {
-  branch({0}, {}, check);
+  std::map<size_t, Contents> chosen;
+  branch({0}, chosen, check);
+}
+
+std::vector<MemoryFileSystem::Contents> MemoryFileSystem::possible_contents(const Node& node) {
+  if (node.now.bytes != node.durable.bytes) return {node.durable, node.now};
+  std::vector<Contents> all{node.durable};
+  const auto fork = [&](auto change) {
+    for (size_t i = 0, count = all.size(); i < count; ++i)
+      change(all.emplace_back(Contents(all[i])));
+  };
+  for (const auto& entry : node.now.names) {
+    const auto old = node.durable.names.find(entry.first);
+    if (old != node.durable.names.end() && *old == entry) continue;
+    fork([&](Contents& contents) { contents.names[entry.first] = entry.second; });
+  }
+  for (const auto& entry : node.durable.names) {
+    if (node.now.names.contains(entry.first)) continue;
+    fork([&](Contents& contents) { contents.names.erase(entry.first); });
+  }
+  return all;
 }
 
 /// Walks down from the root, and forks at each node that has something unsynced.
-void MemoryFileSystem::branch(std::vector<size_t> pending, std::map<size_t, const Contents*> chosen,
+void MemoryFileSystem::branch(std::vector<size_t> pending, std::map<size_t, Contents>& chosen,
                               const std::function<void(MemoryFileSystem&)>& check) const {
-  while (!pending.empty()) {
-    const size_t index = pending.back();
-    pending.pop_back();
-    if (chosen.contains(index)) continue;
-    const auto choose = [&](const Contents& contents, std::vector<size_t>& rest) {
-      chosen[index] = &contents;
-      for (const auto& [name, child] : contents.names) rest.push_back(child);
-    };
-    if (nodes_[index].now != nodes_[index].durable) {
-      std::vector<size_t> rest = pending;
-      choose(nodes_[index].durable, rest);
-      branch(rest, chosen, check);
-    }
-    choose(nodes_[index].now, pending);
+  std::erase_if(pending, [&](size_t index) { return chosen.contains(index); });
+  if (pending.empty()) {
+    MemoryFileSystem disk;
+    disk.nodes_.resize(nodes_.size(), {FileKind::kOther, {}, {}});
+    for (const auto& [index, contents] : chosen)
+      disk.nodes_[index] = {nodes_[index].kind, contents, {}};
+    return check(disk);
   }
-  MemoryFileSystem disk;
-  disk.nodes_.resize(nodes_.size(), {FileKind::kOther, {}, {}});
-  for (const auto& [index, contents] : chosen) {
-    disk.nodes_[index] = {nodes_[index].kind, *contents, *contents};
+  const size_t index = pending.back();
+  for (const Contents& contents : possible_contents(nodes_[index])) {
+    chosen[index] = contents;
+    std::vector<size_t> rest = pending;
+    for (const auto& [name, child] : contents.names) rest.push_back(child);
+    branch(rest, chosen, check);
   }
-  check(disk);
+  chosen.erase(index);
 }
 
 }  // namespace stint

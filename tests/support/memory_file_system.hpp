@@ -12,7 +12,7 @@ namespace stint {
 
 /// A file system in memory that knows what a power failure would leave. A file's contents last only
 /// once it is synced, and a directory's names only once the directory is. Whatever is not synced
-/// may or may not have reached the disk. For one thread.
+/// may or may not have reached the disk, name by name. For one thread.
 class MemoryFileSystem final : public FileSystem {
  public:
   MemoryFileSystem();
@@ -43,7 +43,6 @@ class MemoryFileSystem final : public FileSystem {
   struct Contents {
     std::string bytes;
     std::map<std::string, size_t> names;
-    bool operator==(const Contents&) const = default;
   };
   struct Node {
     FileKind kind;
@@ -55,7 +54,8 @@ class MemoryFileSystem final : public FileSystem {
   size_t require(const Path& path) const;
   size_t add(const Path& path, FileKind kind);
   void sync_node(size_t node, const Path& path);
-  void branch(std::vector<size_t> pending, std::map<size_t, const Contents*> chosen,
+  static std::vector<Contents> possible_contents(const Node& node);
+  void branch(std::vector<size_t> pending, std::map<size_t, Contents>& chosen,
               const std::function<void(MemoryFileSystem&)>& check) const;
 
   /// The first is the root.

@@ -61,6 +61,8 @@ class FileSystem {
   virtual void sync_directory(const Path& path) = 0;
 
   bool exists(const Path& path) { return kind(path) != FileKind::kMissing; }
+  /// Where `path` leads if it is a symlink, else `path`, with no slash at the end.
+  Path follow_link(Path path);
   /// Refuses a file larger than `limit` bytes before it allocates.
   std::string read_text(const Path& path, int64_t limit);
   /// Creates, writes and syncs.

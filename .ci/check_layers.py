@@ -1,0 +1,48 @@
+"""Checks that a module includes only those above it, and that vendor headers stay where they belong."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+MODULES = re.findall(r"^stint_module\((\w+)", (ROOT / "src" / "CMakeLists.txt").read_text(), re.M)
+VENDOR_HOMES = {
+    r"(torch|ATen|c10)/": ("src/model", "src/engine", "include/stint/model"),
+    r"oneapi/": ("src/model",),
+    r"mpi\.h": ("src/comm",),
+    r"hdf5\.h": ("src/data",),
+    r"(spdlog/|xxhash\.h)": ("src/base",),
+    r"yaml-cpp/": ("src/config",),
+    r"cxxopts": ("src/cli",),
+}
+
+
+def includes(path: Path) -> list[str]:
+    return re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.M)
+
+
+def vendor_includes(path: Path) -> Iterator[str]:
+    """Also those that come in through Stint's own headers."""
+    for name in includes(path):
+        if name.startswith("stint/"):
+            yield from vendor_includes(ROOT / "include" / name)
+        else:
+            yield name
+
+
+def problems(path: Path) -> Iterator[str]:
+    relative = path.relative_to(ROOT).as_posix()
+    level = MODULES.index(path.parent.name)
+    for name in includes(path):
+        if name.startswith("stint/") and MODULES.index(name.split("/")[1]) > level:
+            yield f"{relative}: {name} belongs to a module below {path.parent.name}"
+    for name in set(vendor_includes(path)):
+        for pattern, homes in VENDOR_HOMES.items():
+            if re.match(pattern, name) and not relative.startswith(homes):
+                yield f"{relative}: {name} belongs in {' or '.join(homes)}"
+
+
+if __name__ == "__main__":
+    paths = [*ROOT.glob("src/*/*.?pp"), *ROOT.glob("include/stint/*/*.hpp")]
+    sys.exit("\n".join(problem for path in paths for problem in problems(path)) or None)

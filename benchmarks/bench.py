@@ -1,0 +1,32 @@
+"""Runs Stint and PyTorch in alternation on the same cores, and prints medians and ratios."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import bench_checkpoint
+import bench_mlp
+
+BENCHMARKS = {
+    "mlp": bench_mlp.throughput,
+    "checkpoint": bench_checkpoint.pause_and_memory,
+    "stop": bench_checkpoint.signal_to_exit,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each contender (default: 5)")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    for name in arguments.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory(prefix="stint-bench-") as folder:
+            BENCHMARKS[name](Path(folder), arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+# Every setting of this run. Stint rewrites this file; it is valid as --config.
+data-path: /tmp/fixture/data.h5
+val-path: ~
+val-fraction: 0.2
+split-seed: 42
+input: x
+target: y
+val-input: ~
+val-target: ~
+num-samples: ~
+num-classes: 4
+num-workers: 0
+memory-budget: 4G
+drop-last: false
+no-shuffle: false
+model: mlp
+model-config:
+  hidden: [8]
+  dropout: 0.25
+init-weights: ~
+loss: cross-entropy
+batch-size: 4
+grad-accum: 1
+global-batch-size: 12
+optimizer: adam
+lr: 0.02
+weight-decay: 0.0
+momentum: 0.0
+betas: [0.9, 0.999]
+eps: 1.0e-08
+schedule: cosine
+warmup-steps: 0
+device: auto
+precision: fp32
+threads: 1
+seed: 0
+epochs: 4
+max-steps: ~
+max-run-time: ~
+patience: ~
+max-bad-steps: 5
+max-failed-launches: 10
+time-limit: ~
+hang-timeout: 10m
+run-dir: .
+resume: ~
+save-steps: ~
+save-time: auto
+save-interval: ~
+keep-last: 3
+best-metric: val_loss
+log-interval: 1
