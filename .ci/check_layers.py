@@ -1,4 +1,4 @@
-"""Checks that a module includes only those above it, and that vendor headers stay where they belong."""
+"""Checks that a module includes only those above it, and only its own vendor headers."""
 
 import re
 import sys

@@ -28,7 +28,7 @@ def toolchain_flags(compiler: str) -> list[str]:
 
 
 def clang_flags(command: str) -> list[str]:
-    """The compiler's flags, less its outputs and its precompiled header, which clang cannot read."""
+    """The compiler's flags, less outputs and the precompiled header, which clang cannot read."""
     compiler, *rest = shlex.split(command)
     flags, words = [], iter(rest)
     for word in words:

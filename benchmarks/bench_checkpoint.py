@@ -86,24 +86,32 @@ def pause_and_memory(folder: Path, rounds: int) -> None:
     print_memory(folder, result)
 
 
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
 def stop_once(folder: Path) -> dict[str, float]:
     """Signals rank 1 just as a save begins, which is the worst moment."""
     run = folder / "run"
     seen: dict[str, float] = {}
 
     def signal_in_a_save(launcher: psutil.Process) -> None:
-        while launcher.is_running() and launcher.status() != psutil.STATUS_ZOMBIE:
+        while is_alive(launcher):
             if (run / "latest").exists() and any(run.glob(".lock/*/draft")):
                 break
             time.sleep(0.005)
         ranks = launcher.children()
         ranks[-1].send_signal(signal.SIGUSR1)
         seen.update(time=time.time(), step=records(run, "step")[-1]["step"])
-        while any(rank.is_running() for rank in ranks):
+        while any(map(is_alive, ranks)):
             time.sleep(0.005)
         seen["end"] = time.time()
 
     run_ranks(command(folder, "--epochs=1000"), folder, 75, signal_in_a_save)
+    launcher_end = time.time()
     stop = records(run, "stop")[0]
     saves = [save for save in records(run, "checkpoint") if save["time"] > seen["time"]]
     step_seconds = statistics.median(
@@ -116,6 +124,7 @@ def stop_once(folder: Path) -> dict[str, float]:
         "writing those saves, ms": 1e3 * sum(save["write_seconds"] for save in saves),
         "signal to last commit, ms": 1e3 * (stop["time"] - seen["time"]),
         "signal to the ranks' exit, ms": 1e3 * (seen["end"] - seen["time"]),
+        "signal to mpirun's exit, ms": 1e3 * (launcher_end - seen["time"]),
     }
 
 

@@ -54,7 +54,7 @@ def kill_under_way(run: Path, ranks: int) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["TMPDIR"] = os.environ["OMPI_MCA_btl_sm_backing_directory"] = folder
+        os.environ.update(TMPDIR=folder, OMPI_MCA_btl_sm_backing_directory=folder)
         untouched, killed = Path(folder) / "untouched", Path(folder) / "killed"
         print("1. An untouched run on 2 ranks")
         finish(untouched, 2)

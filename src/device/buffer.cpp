@@ -25,7 +25,8 @@ void* allocate_zeroed(size_t bytes) {
                             rounded_size_text(static_cast<int64_t>(bytes))));
   }
   // Only a hint. Copies between ranks pin every page that they touch, so large pages pay.
-  if (alignment == kHugePage) ::madvise(memory, rounded, MADV_HUGEPAGE);
+  // A large buffer's last page is not worth the memory that rounding it up would take.
+  if (alignment == kHugePage) ::madvise(memory, bytes < kHugePage ? rounded : bytes, MADV_HUGEPAGE);
   return std::memset(memory, 0, bytes);
 }
 

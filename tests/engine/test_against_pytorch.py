@@ -1,5 +1,7 @@
 """From the same weights and batches, Stint follows PyTorch."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -16,7 +18,7 @@ class Mlp(nn.Module):
     def __init__(self, widths, dropout=0.0):
         super().__init__()
         layers = []
-        for inputs, outputs in zip(widths[:-2], widths[1:-1], strict=True):
+        for inputs, outputs in itertools.pairwise(widths[:-1]):
             layers += [nn.Linear(inputs, outputs), nn.ReLU()] + [nn.Dropout(dropout)] * (
                 dropout > 0
             )
