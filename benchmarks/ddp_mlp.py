@@ -32,12 +32,12 @@ def loader_batches(images: Tensor, labels: Tensor, epoch: int) -> Iterable[tuple
     dataset = TensorDataset(images, labels)
     sampler: DistributedSampler[int] = DistributedSampler(dataset)
     sampler.set_epoch(epoch)
-    return DataLoader(dataset, BATCH, sampler=sampler)  # type: ignore[return-value]
+    return DataLoader(dataset, BATCH, sampler=sampler)
 
 
 def sliced_batches(images: Tensor, labels: Tensor, epoch: int) -> Iterator[tuple[Tensor, Tensor]]:
     order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(epoch))
-    for rows in order[dist.get_rank() :: dist.get_world_size()].split(BATCH):
+    for rows in torch.split(order[dist.get_rank() :: dist.get_world_size()], BATCH):
         yield images.index_select(0, rows), labels.index_select(0, rows)
 
 
