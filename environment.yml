@@ -34,6 +34,7 @@ dependencies:
   - pyyaml=6.0.3
   - psutil=7.2.2
   # Linters
+  - clang-22=22.1.0
   - clang-tools=22.1.0
   - ruff=0.16.9
   - mypy=2.3.0

@@ -17,3 +17,12 @@ function(stint_module name)
   target_link_libraries(stint_${name} PUBLIC ${arg_USES} PRIVATE ${arg_VENDOR})
   stint_compile_options(stint_${name})
 endfunction()
+
+# Lets the target's sources `#include "NAME.inc"` to get the file as a string literal.
+function(stint_embed_text target file)
+  cmake_path(GET file FILENAME name)
+  file(READ "${file}" text)
+  file(CONFIGURE OUTPUT "embedded/${name}.inc" CONTENT "R\"embedded(@text@)embedded\"" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/embedded")
+endfunction()

@@ -7,7 +7,7 @@ set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS STINT_VERSION=
 target_link_libraries(stint_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 stint_module(io
-  SOURCES file_system.cpp posix_file_system.cpp safetensors.cpp
+  SOURCES file_system.cpp posix_file_system.cpp process_table.cpp safetensors.cpp subprocess.cpp
   USES base)
 
 stint_module(device
@@ -21,9 +21,10 @@ stint_module(comm
   SOURCES communicator.cpp lane_sum.cpp lane_tree.cpp mpi_transport.cpp node_memory.cpp world.cpp
   USES device io
   VENDOR MPI::MPI_CXX)
+set_property(SOURCE comm/world.cpp PROPERTY COMPILE_DEFINITIONS STINT_MPIEXEC="${MPIEXEC_EXECUTABLE}")
 
 stint_module(data
-  SOURCES discovery.cpp hdf5_file.cpp loader.cpp memory_source.cpp permutation.cpp run_data.cpp
+  SOURCES discovery.cpp hdf5_file.cpp hdf5_virtual.cpp loader.cpp memory_source.cpp permutation.cpp run_data.cpp
           sampler.cpp shard_index.cpp subset.cpp synthetic_source.cpp
   USES comm
   VENDOR HDF5::HDF5)
@@ -33,16 +34,16 @@ stint_module(optim
   USES device io)
 
 stint_module(checkpoint
-  SOURCES background_saver.cpp directory_lock.cpp manifest.cpp position.cpp process_identity.cpp
+  SOURCES background_saver.cpp directory_lock.cpp manifest.cpp position.cpp
           recovery.cpp snapshot.cpp store.cpp
   USES comm)
 
 stint_module(preempt
-  SOURCES launch_counter.cpp signals.cpp stop_watcher.cpp watchdog.cpp
+  SOURCES launch_counter.cpp signals.cpp slurm.cpp stop_watcher.cpp watchdog.cpp
   USES checkpoint)
 
 stint_module(metrics
-  SOURCES history.cpp meter.cpp metrics_log.cpp
+  SOURCES history.cpp launch_history.cpp meter.cpp metrics_log.cpp
   USES checkpoint)
 
 stint_module(model
@@ -58,18 +59,26 @@ stint_module(engine
 target_precompile_headers(stint_engine REUSE_FROM stint_model)
 
 stint_module(config
-  SOURCES config_builder.cpp config_file.cpp options.cpp value_types.cpp yaml.cpp
+  SOURCES config_builder.cpp config_file.cpp options.cpp sweep.cpp value_types.cpp yaml.cpp
   USES model optim
   VENDOR yaml-cpp::yaml-cpp)
 
 stint_module(train
-  SOURCES checkpointer.cpp control.cpp lane_plan.cpp launch.cpp reporter.cpp run_directory.cpp
-          run_record.cpp run_state.cpp stepper.cpp trainer.cpp
+  SOURCES checkpointer.cpp control.cpp lane_plan.cpp launch.cpp launch_log.cpp reporter.cpp
+          run_directory.cpp run_record.cpp run_setup.cpp run_state.cpp stepper.cpp trainer.cpp
   USES config engine preempt)
 
+stint_module(jobs
+  SOURCES batch_script.cpp local_ranks.cpp requeue.cpp run_status.cpp submission.cpp
+  USES train)
+foreach(script train.sbatch train-mpirun.sbatch)
+  stint_embed_text(stint_jobs "${PROJECT_SOURCE_DIR}/slurm/${script}")
+endforeach()
+
 stint_module(cli
-  SOURCES main.cpp train_command.cpp train_flags.cpp verify_command.cpp
-  USES train
+  SOURCES main.cpp requeue_command.cpp status_command.cpp submit_command.cpp train_command.cpp
+          train_flags.cpp verify_command.cpp
+  USES jobs
   VENDOR cxxopts::cxxopts)
 # std::regex overflows the stack on a long argument, and stops at a newline.
 target_compile_definitions(stint_cli PRIVATE CXXOPTS_NO_REGEX)

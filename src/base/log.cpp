@@ -10,6 +10,7 @@ namespace stint::log {
 namespace {
 
 std::atomic<int> process_rank{0};
+std::atomic<bool> silenced{false};
 
 template <typename Sink>
 spdlog::logger& logger_for() {
@@ -27,7 +28,10 @@ void set_rank(int rank) { process_rank = rank; }
 
 int rank() { return process_rank; }
 
+void silence() { silenced = true; }
+
 void write(Level level, std::string_view message) {
+  if (silenced && level != Level::kError) return;
   if (level == Level::kInfo) {
     logger_for<spdlog::sinks::stdout_sink_mt>().info("INFO  rank {}: {}", rank(), message);
   } else {

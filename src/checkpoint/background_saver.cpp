@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "stint/base/background.hpp"
 #include "stint/base/clock.hpp"
 #include "stint/base/log.hpp"
-#include "stint/base/phase.hpp"
 
 namespace stint {
 
@@ -29,18 +29,14 @@ void BackgroundSaver::begin(Manifest manifest, std::vector<Payload> payloads, do
 }
 
 void BackgroundSaver::run_in_background(const char* phase, std::function<void()> work) {
-  work_ = std::async(std::launch::async, [this, phase, work = std::move(work)] {
-    watch_this_thread(phases().writer);
-    const Phase marked(phase);
+  work_ = run_watched(phase, [this, work = std::move(work)] {
     const Stopwatch stopwatch;
     work();
     result_.write_seconds += stopwatch.seconds();
   });
 }
 
-bool BackgroundSaver::busy() const {
-  return work_.valid() && work_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
-}
+bool BackgroundSaver::busy() const { return !is_done(work_, {}); }
 
 std::optional<SaveResult> BackgroundSaver::advance() {
   try {
@@ -98,11 +94,8 @@ void BackgroundSaver::commit() {
 }
 
 SaveResult BackgroundSaver::wait() {
-  // Short waits between collectives tell the watchdog that the main thread is well. It watches the
-  // saving thread by itself.
   while (true) {
-    if (work_.valid()) work_.wait_for(std::chrono::milliseconds(20));
-    if (ranks_.any(busy())) continue;
+    if (ranks_.any(!is_done(work_, kPatientWait))) continue;
     if (const auto result = advance()) return *result;
   }
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <random>
 #include <thread>
 
@@ -9,7 +10,7 @@
 #include "stint/base/error.hpp"
 #include "stint/base/log.hpp"
 #include "stint/base/text.hpp"
-#include "stint/checkpoint/process_identity.hpp"
+#include "stint/io/process_table.hpp"
 
 namespace stint {
 namespace {
@@ -27,26 +28,30 @@ std::string random_id() {
   return fmt::format("{:08x}{:08x}", random(), random());
 }
 
-/// Opens the file anew each time, which is what makes NFS fetch it again.
-std::string read_or_empty(FileSystem& files, const Path& path) {
-  try {
-    return files.read_text(path, 4096);
-  } catch (const Error&) {
-    return "";
+/// The heartbeat of a run's owner. Nothing if it has none, or if its process is known to have
+/// ended.
+std::optional<std::string> beat_of_possible_owner(FileSystem& files, const Path& run) {
+  for (const std::string& owner : files.list(run / kLockFolder)) {
+    const Path directory = run / kLockFolder / owner;
+    if (process_has_ended(split(files.read_note(directory / kOwnerFile), '\n').back())) continue;
+    return files.read_note(directory / kBeatFile);
   }
+  return std::nullopt;
 }
 
 }  // namespace
 
 DirectoryLock::DirectoryLock(FileSystem& files, Path run_directory, const std::string& description,
-                             const std::function<void()>& poll)
+                             double allocated_since, const std::function<void()>& poll)
     : files_(files),
+      allocated_since_(allocated_since),
       run_(std::move(run_directory)),
       id_(random_id()),
       private_(run_ / kLockFolder / id_) {
   do {
     for (const std::string& owner : files_.list(run_ / kLockFolder)) wait_out(owner, poll);
   } while (!try_claim(description));
+  beat();
   heartbeat_.emplace(kBeatSeconds, [this] { beat(); });
   remove_leftovers();
 }
@@ -82,9 +87,9 @@ bool DirectoryLock::try_claim(const std::string& description) {
 
 void DirectoryLock::wait_out(const std::string& owner, const std::function<void()>& poll) {
   const Path directory = run_ / kLockFolder / owner;
-  const auto lines = split(read_or_empty(files_, directory / kOwnerFile), '\n');
+  const auto lines = split(files_.read_note(directory / kOwnerFile), '\n');
   const std::string who = lines.front().empty() ? "an unknown process" : lines.front();
-  std::string last_beat = read_or_empty(files_, directory / kBeatFile);
+  std::string seen = files_.read_note(directory / kBeatFile);
   const Stopwatch waiting;
   Stopwatch silence;
   for (bool first = true; !process_has_ended(lines.back()); first = false) {
@@ -96,15 +101,16 @@ void DirectoryLock::wait_out(const std::string& owner, const std::function<void(
     }
     poll();
     std::this_thread::sleep_for(kPollInterval);
-    const std::string beat = read_or_empty(files_, directory / kBeatFile);
-    if (beat.empty() || beat == last_beat) continue;
+    const std::string beat = files_.read_note(directory / kBeatFile);
+    if (beat.empty() || beat == seen) continue;
     if (waiting.seconds() > kPatienceSeconds) {
       throw RunDirectoryError(fmt::format(
           "{} is in use by {}. Stop that job, or choose another --run-dir", run_.string(), who));
     }
-    last_beat = beat;
+    seen = beat;
     silence.lap();
   }
+  predecessor_ = last_beat(files_, run_);
   evict(owner);
 }
 
@@ -136,12 +142,39 @@ void DirectoryLock::remove_leftovers() {
 }
 
 void DirectoryLock::beat() {
-  try {
+  // A missed beat is safe: at worst a successor takes over. Saves report a failing disk.
+  failure_of([&] {
     lost_ = !files_.exists(private_);
-    if (!lost_) files_.create(private_ / kBeatFile)->append(bytes_of(std::to_string(++beats_)));
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // A missed beat is safe: at worst a successor takes over. Saves report a failing disk.
+    const std::string text = fmt::format("{} {} {}", ++beats_, allocated_since_, unix_time());
+    if (!lost_) files_.create(private_ / kBeatFile)->append(bytes_of(text));
+  });
+}
+
+std::optional<DirectoryLock::Beat> DirectoryLock::last_beat(FileSystem& files, const Path& run) {
+  for (const std::string& owner : files.list(run / kLockFolder)) {
+    const auto fields = split(files.read_note(run / kLockFolder / owner / kBeatFile), ' ');
+    if (fields.size() != 3) continue;
+    return Beat{parse_real(fields[1]).value_or(0), parse_real(fields[2]).value_or(0)};
   }
+  return std::nullopt;
+}
+
+std::vector<bool> DirectoryLock::have_live_owners(FileSystem& files,
+                                                  const std::vector<Path>& runs) {
+  std::map<size_t, std::string> undecided;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    if (const auto beat = beat_of_possible_owner(files, runs[i])) undecided[i] = *beat;
+  }
+  std::vector<bool> live(runs.size());
+  for (const Stopwatch watching; !undecided.empty() && watching.seconds() < 4 * kBeatSeconds;) {
+    std::this_thread::sleep_for(4 * kPollInterval);
+    std::erase_if(undecided, [&](const auto& entry) {
+      const auto beat = beat_of_possible_owner(files, runs[entry.first]);
+      live[entry.first] = beat && !beat->empty() && *beat != entry.second;
+      return !beat || live[entry.first];
+    });
+  }
+  return live;
 }
 
 }  // namespace stint

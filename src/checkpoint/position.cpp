@@ -7,8 +7,9 @@
 namespace stint {
 
 std::string Position::name() const {
-  if (stage == Stage::kValidating) return fmt::format("step-{:09}-val-{:06}", step, round);
-  return fmt::format("step-{:09}{}", step, stage == Stage::kEnd ? "-end" : "");
+  const bool validating = stage == Stage::kValidating || stage == Stage::kEndValidating;
+  return fmt::format("step-{:09}{}{}", step, stage > Stage::kReady ? "-end" : "",
+                     validating ? fmt::format("-val-{:06}", round) : "");
 }
 
 std::optional<Position> Position::parse(std::string_view name) {
@@ -16,9 +17,9 @@ std::optional<Position> Position::parse(std::string_view name) {
   if (parts.size() < 2) return std::nullopt;
   Position position{.step = parse_integer(parts[1]).value_or(0)};
   if (parts.size() == 3) position.stage = Stage::kEnd;
-  if (parts.size() == 4) {
-    position.stage = Stage::kValidating;
-    position.round = parse_integer(parts[3]).value_or(0);
+  if (parts.size() > 3) {
+    position.stage = parts.size() == 4 ? Stage::kValidating : Stage::kEndValidating;
+    position.round = parse_integer(parts.back()).value_or(0);
   }
   return position.name() == name ? std::optional(position) : std::nullopt;
 }

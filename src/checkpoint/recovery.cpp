@@ -27,7 +27,7 @@ Checkpoint verify_together(const Communicator& ranks, FileSystem& files, const P
                            const std::optional<Position>& expected) {
   const Manifest manifest = Manifest::parse(
       ranks.from_root([&] { return read_manifest(files, directory, expected).text(); }));
-  ranks.agree([&] {
+  ranks.agree_patiently([&] {
     for (size_t i = ranks.rank(); i < manifest.files.size(); i += ranks.size()) {
       manifest.files[i].verify(files, directory);
     }

@@ -49,18 +49,15 @@ void CheckpointStore::point_links_at(const Manifest& manifest) {
 bool CheckpointStore::point_link(const char* link, const std::optional<Position>& target) {
   const Path path = run_ / link;
   const Path spare = private_ / link;
-  const FileKind kind = files_.kind(path);
+  const Path old_target = files_.read_link(path).value_or("");
+  const bool is_ours = old_target.parent_path() == kCheckpointsFolder;
   if (!target) {
-    if (kind != FileKind::kSymlink) return false;
-    files_.rename(path, spare);
-    return true;
+    if (is_ours) files_.rename(path, spare);
+    return is_ours;
   }
   const Path relative = Path(kCheckpointsFolder) / target->name();
-  if (files_.read_link(path) == relative) return false;
-  if (kind != FileKind::kMissing && kind != FileKind::kSymlink) {
-    const Path moved = set_aside(link);
-    log::warn("{} was not a symlink, and is now {}", path.string(), moved.string());
-  }
+  if (old_target == relative) return false;
+  if (!is_ours) make_way(link);
   files_.remove(spare);
   files_.make_link(relative, spare);
   files_.rename(spare, path);
@@ -114,6 +111,19 @@ Path CheckpointStore::set_aside(const Path& relative) {
   // path fences the rename just as well.
   files_.rename(run_ / relative, private_ / target.lexically_relative(private_));
   return target;
+}
+
+void CheckpointStore::make_way(const std::string& name) {
+  if (!files_.exists(run_ / name)) return;
+  const Path moved = set_aside(name);
+  log::warn("Stint keeps its own `{}` here, so the one that was there is now {}", name,
+            moved.string());
+}
+
+void CheckpointStore::keep_for_good(const Position& position, const std::string& reason) {
+  files_.write_text(private_ / "KEEP", reason + "\n");
+  files_.rename(private_ / "KEEP", directory_of(position) / "KEEP");
+  files_.sync_directory(directory_of(position));
 }
 
 void CheckpointStore::publish(const std::string& name, std::string_view text) {

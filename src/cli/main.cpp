@@ -20,13 +20,17 @@ namespace {
 struct Command {
   std::string_view name;
   std::string_view summary;
-  ExitCode (*run)(const Arguments&);
+  int (*run)(const Arguments&);
   std::string (*help)();
 };
 
 constexpr std::array kCommands{
     Command{"train", "Start, resume or recover a run", train_command, train_help},
+    Command{"submit", "Queue a run or a sweep on Slurm", submit_command, submit_help},
+    Command{"status", "Show how runs stand", status_command, status_help},
     Command{"verify", "Check every checkpoint of a run", verify_command, verify_help},
+    Command{"should-requeue", "Tell a batch script whether to launch again", requeue_command,
+            requeue_help},
 };
 
 std::string overview() {
@@ -35,7 +39,7 @@ std::string overview() {
       "it on any number of ranks, and it ends with the same weights.\n\n"
       "Usage: stint COMMAND [flags]\n\n";
   for (const Command& command : kCommands) {
-    text += fmt::format("  {:<10}{}\n", command.name, command.summary);
+    text += fmt::format("  {:<16}{}\n", command.name, command.summary);
   }
   return text + "\n`stint COMMAND --help` lists its flags; `stint --version` names the build.\n";
 }
@@ -45,9 +49,9 @@ std::string version_text() {
                      mpi_version(), hdf5_version());
 }
 
-ExitCode print_once(const std::string& text) {
+int print_once(const std::string& text) {
   if (log::rank() == 0) fmt::print("{}", text);
-  return ExitCode::kFinished;
+  return 0;
 }
 
 const Command& find_command(const std::string& name) {
@@ -60,7 +64,7 @@ const Command& find_command(const std::string& name) {
                                name.starts_with('-') ? "train" : nearest_name(name, names)));
 }
 
-ExitCode dispatch(const Arguments& words) {
+int dispatch(const Arguments& words) {
   if (words.empty()) throw InputError("no command was given\n" + overview());
   const auto own_end = std::ranges::find(words, "--");
   const auto has = [&](const char* flag) {
@@ -86,7 +90,7 @@ int main(int argc, const char* const* argv) {
   prepare_process();
   log::set_rank(Launcher::detect().rank);
   try {
-    return static_cast<int>(dispatch({argv + 1, argv + argc}));
+    return dispatch({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     // Every task of the launcher fails alike here. If another left with an error before rank 0 had
     // spoken, the launcher would kill rank 0 and the message with it.

@@ -1,6 +1,7 @@
 #include "stint/base/log.hpp"
 #include "stint/base/phase.hpp"
 #include "stint/cli/train_flags.hpp"
+#include "stint/jobs/local_ranks.hpp"
 #include "stint/preempt/watchdog.hpp"
 #include "stint/train/launch.hpp"
 
@@ -11,6 +12,11 @@ void check_ranks_agree(const Communicator& ranks, const TrainConfig& config) {
   const Json own = parse_json(json_text(settings_of(config)));
   const Json first = parse_json(ranks.broadcast(json_text(own)));
   ranks.agree([&] {
+    if (config.ranks && *config.ranks != ranks.size()) {
+      throw InputError(
+          fmt::format("--ranks is {}, but the launcher started {}: give only one of them",
+                      *config.ranks, ranks.size()));
+    }
     for (const auto& item : own.items()) {
       const Json other = first.value(item.key(), Json());
       if (other == item.value()) continue;
@@ -25,14 +31,18 @@ void check_ranks_agree(const Communicator& ranks, const TrainConfig& config) {
 
 }  // namespace
 
-ExitCode train_command(const Arguments& arguments) {
+int train_command(const Arguments& arguments) {
   // Read before MPI starts, so that the watchdog covers that. Reported after, so that it is said
   // once.
   TrainConfig config;
-  const std::exception_ptr bad_input =
-      failure_of([&] { config = read_train_flags(arguments).build(); });
+  const std::exception_ptr bad_input = failure_of([&] { config = read_train_config(arguments); });
 
   const Launcher launcher = Launcher::detect();
+  if (config.ranks > 1 && launcher.size == 1 && launcher.name != "mpirun") {
+    Arguments words = arguments;
+    words.insert(words.begin(), "train");
+    return run_local_ranks(config.ranks.value_or(1), words);
+  }
   watch_this_thread(phases().main);
   const Watchdog watchdog(config.hang_timeout, launcher.rank == 0);
   const Phase phase("starting or ending MPI");
@@ -61,7 +71,7 @@ ExitCode train_command(const Arguments& arguments) {
   }
   std::fflush(stdout);
   world.finish();
-  return code;
+  return static_cast<int>(code);
 }
 
 }  // namespace stint

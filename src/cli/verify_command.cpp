@@ -7,6 +7,7 @@
 #include "stint/checkpoint/store.hpp"
 #include "stint/cli/commands.hpp"
 #include "stint/config/config_file.hpp"
+#include "stint/metrics/launch_history.hpp"
 #include "stint/preempt/signals.hpp"
 
 namespace stint {
@@ -49,7 +50,10 @@ int64_t verify_run(FileSystem& files, const Path& run) {
     if (!files.exists(run / kConfigFile)) {
       throw InputError(run.string() + " is neither a run directory nor a checkpoint");
     }
-    fmt::print("the run has no checkpoint yet\n");
+    const bool lost = LaunchHistory::read(files, run).has_saved;
+    fmt::print("{}\n",
+               lost ? "DAMAGED: the run's checkpoints are gone" : "the run has no checkpoint yet");
+    if (lost) ++problems;
   }
   return problems;
 }
@@ -63,7 +67,7 @@ std::string verify_help() {
          "one checkpoint. Changes nothing. Exits 3 if anything is damaged.\n";
 }
 
-ExitCode verify_command(const Arguments& arguments) {
+int verify_command(const Arguments& arguments) {
   restore_default_signals();
   if (arguments.size() != 1 || arguments[0].starts_with('-')) {
     throw InputError("give one directory: stint verify DIR");
@@ -75,7 +79,7 @@ ExitCode verify_command(const Arguments& arguments) {
   const bool whole = is_checkpoint_directory(files, path)
                          ? report(files, path, std::nullopt) == Verdict::kWhole
                          : verify_run(files, path) == 0;
-  return whole ? ExitCode::kFinished : ExitCode::kRunDirectory;
+  return whole ? 0 : static_cast<int>(ExitCode::kRunDirectory);
 }
 
 }  // namespace stint

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "mpi_handle.hpp"
-#include "stint/base/phase.hpp"
+#include "stint/base/background.hpp"
 
 namespace stint {
 
@@ -74,6 +74,12 @@ int64_t Communicator::min(int64_t value) const {
 }
 
 void Communicator::agree(const std::function<void()>& work) const { agree_on(failure_of(work)); }
+
+void Communicator::agree_patiently(const std::function<void()>& work) const {
+  std::future<void> running = run_watched(phases().main.phase, work);
+  while (any(!is_done(running, kPatientWait))) continue;
+  agree([&] { running.get(); });
+}
 
 void Communicator::on_root(const std::function<void()>& work) const {
   agree([&] {

@@ -104,6 +104,19 @@ void check_one_world(const Launcher& launcher, int world_size) {
           : "Use the mpirun of the library that Stint was built with, " + mpi_version()));
 }
 
+std::vector<std::string> local_mpirun(int64_t ranks) {
+  // The launcher that came with the library, unless the program has moved to another machine.
+  const char* launcher = ::access(STINT_MPIEXEC, X_OK) == 0 ? STINT_MPIEXEC : "mpirun";
+  std::vector<std::string> words{launcher, "-n", std::to_string(ranks)};
+#if defined(OMPI_MAJOR_VERSION)
+  // Unbound, so that ranks can use several cores, and two runs do not both take the first ones.
+  words.insert(words.end(),
+               {"--oversubscribe", "--bind-to", "none", "--mca",
+                OMPI_MAJOR_VERSION >= 5 ? "prte_execute_quiet" : "orte_execute_quiet", "1"});
+#endif
+  return words;
+}
+
 std::string mpi_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
   int length = 0;

@@ -15,18 +15,16 @@ namespace {
 constexpr int kFlagLayer = std::numeric_limits<int>::max();
 constexpr int64_t kDefaultEpochs = 10;
 
-std::string with_dashes(std::string name) {
-  std::ranges::replace(name, '_', '-');
-  return name;
-}
-
 /// Settings that this one takes the place of, where it comes from a later layer.
-std::vector<std::string> displaced_by(const std::string& name, const Json& value) {
+std::vector<std::string> displaced_by(const std::string& name, const Json& before,
+                                      const Json& value) {
   if (name == "val-path") return {"val-fraction"};
   if (name == "val-fraction") return {"val-path", "val-input", "val-target"};
   if (name == "grad-accum") return {"global-batch-size"};
-  if (name == "data-path" && value == kSyntheticPath)
-    return {"val-path", "val-input", "val-target"};
+  if (name == "data-path" && !before.is_null() &&
+      (value == kSyntheticPath) != (before == kSyntheticPath)) {
+    return {"val-path", "val-input", "val-target", "num-samples"};
+  }
   return {};
 }
 
@@ -99,7 +97,9 @@ void ConfigBuilder::add(const Option& option, Setting setting) {
     settings_.erase(option.name);
     return;
   }
-  for (const std::string& name : displaced_by(option.name, setting.value)) {
+  const auto earlier = settings_.find(option.name);
+  const Json before = earlier != settings_.end() ? earlier->second.value : Json();
+  for (const std::string& name : displaced_by(option.name, before, setting.value)) {
     const auto other = settings_.find(name);
     if (other != settings_.end() && other->second.layer < setting.layer) settings_.erase(other);
   }

@@ -119,6 +119,8 @@ void add_optimizer(Table& table) {
   table.group("Device");
   table.add("device", kFree, choice({"auto", "cpu"}), "Where to compute", &C::device);
   table.add("precision", kResult, choice({"fp32"}), "Precision of the arithmetic", &C::precision);
+  table.add("ranks gpus", kLaunch, integer(1, 4096),
+            "Start this many ranks on this machine; Ctrl-C saves and stops", &C::ranks);
   table.add("threads", kFree, integer(1, 1024),
             "Compute threads per rank, else the first launch's share of the cores", &C::threads);
   table.add("seed", kResult, integer(0), "Seeds the weights, the order and dropout", &C::seed);
@@ -186,9 +188,14 @@ const Option* find_option(std::string_view name) {
   return nullptr;
 }
 
-std::string nearest_option(std::string_view name) {
+std::string with_dashes(std::string name) {
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+std::string nearest_option(std::string_view name, std::vector<std::string> known) {
   if (name == "learning-rate" || name == "learning_rate") return "lr";
-  std::vector<std::string> known{"config", "help"};
+
   for (const Option& option : train_options()) {
     known.push_back(option.name);
     known.insert(known.end(), option.aliases.begin(), option.aliases.end());

@@ -38,6 +38,15 @@ std::vector<std::string> choices_of(const std::string& inside) {
   return choices;
 }
 
+std::string escape_glob(const std::string& text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (std::string_view("*?[\\").find(c) != std::string_view::npos) escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
 std::vector<Path> glob_matches(const std::string& pattern) {
   glob_t matches{};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> release(&matches, ::globfree);
@@ -68,13 +77,17 @@ void add_path(const Path& path, bool named, std::vector<Path>& shards) {
 
 std::vector<Path> collect(const std::string& pattern) {
   std::vector<Path> shards;
-  for (const std::string& word :
-       std::filesystem::exists(pattern) ? std::vector{pattern} : expand_braces(pattern)) {
+  // The part that exists is taken as it is, whatever brackets or braces it holds.
+  Path literal = pattern;
+  while (literal.has_relative_path() && !std::filesystem::exists(literal))
+    literal = literal.parent_path();
+  for (const std::string& rest : expand_braces(pattern.substr(literal.native().size()))) {
+    const std::string word = literal.native() + rest;
     if (std::filesystem::exists(word)) {
       add_path(word, true, shards);
       continue;
     }
-    const std::vector<Path> matches = glob_matches(word);
+    const std::vector<Path> matches = glob_matches(escape_glob(literal) + rest);
     if (matches.empty()) throw InputError("no such file or folder: " + word);
     for (const Path& match : matches) add_path(match, false, shards);
   }

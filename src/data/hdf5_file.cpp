@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "hdf5_handle.hpp"
+#include "hdf5_virtual.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {
@@ -21,6 +22,7 @@ Shape shape_of(hid_t space) {
 std::optional<DType> dtype_of(hid_t type) {
   const H5T_class_t kind = H5Tget_class(type);
   if (kind == H5T_FLOAT) return DType::kFloat32;
+  if (kind == H5T_ENUM) return DType::kInt64;  // As h5py stores bool.
   if (kind != H5T_INTEGER) return std::nullopt;
   return H5Tget_size(type) == 1 && H5Tget_sign(type) == H5T_SGN_NONE ? DType::kUInt8
                                                                      : DType::kInt64;
@@ -48,12 +50,9 @@ hid_t native_type(DType dtype) {
 class Hdf5File::Impl {
  public:
   explicit Impl(const Path& path) : path_(path) {
-    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-    const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
-    // Locks fail on some cluster file systems, and a reader has no use for one.
-    H5Pset_file_locking(access.get(), false, true);
-    file_ = Hdf5Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.get()));
-    if (!file_.valid()) fail("cannot be opened: " + hdf5_failure());
+    std::string cause;
+    file_ = open_for_reading(path, &cause);
+    if (!file_.valid()) fail("cannot be opened: " + cause);
   }
 
   [[noreturn]] void fail(const std::string& problem) const {
@@ -125,6 +124,10 @@ Hdf5DatasetInfo Hdf5File::describe(const std::string& name) const {
   }
   const auto info = info_of(dataset.get(), name);
   if (!info) impl_->fail(fmt::format("dataset '{}' is not an array of numbers", name));
+  if (const auto missing = missing_virtual_source(dataset.get())) {
+    impl_->fail(
+        fmt::format("virtual dataset '{}' takes rows from {}, which is missing", name, *missing));
+  }
   return *info;
 }
 

@@ -38,4 +38,15 @@ inline std::string hdf5_failure() {
   return cause;
 }
 
+/// If it fails, the handle is invalid and `cause` says why.
+inline Hdf5Handle open_for_reading(const std::string& path, std::string* cause = nullptr) {
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  // Locks fail on some cluster file systems, and a reader has no use for one.
+  H5Pset_file_locking(access.get(), false, true);
+  Hdf5Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.get()));
+  if (!file.valid() && cause != nullptr) *cause = hdf5_failure();
+  return file;
+}
+
 }  // namespace stint

@@ -61,7 +61,7 @@ MemorySource::MemorySource(const World& world, const ShardIndex& index, const So
   }
   const size_t first = memory_.shared() ? world.node().rank() : 0;
   const size_t stride = memory_.shared() ? world.node().size() : 1;
-  world.all().agree([&] {
+  world.all().agree_patiently([&] {
     memory_.check();
     for (size_t i = first; i < index.shards.size(); i += stride) {
       const Shard& shard = index.shards[i];

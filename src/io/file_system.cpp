@@ -24,6 +24,12 @@ std::string FileSystem::read_text(const Path& path, int64_t limit) {
   return text;
 }
 
+std::string FileSystem::read_note(const Path& path) {
+  std::string text;
+  failure_of([&] { text = read_text(path, 4096); });
+  return text;
+}
+
 void FileSystem::write_text(const Path& path, std::string_view text) {
   const auto file = create(path);
   file->append(bytes_of(text));

@@ -22,21 +22,28 @@ void History::add(EpochMetrics epoch) {
   epochs_.push_back(std::move(epoch));
 }
 
+void History::start_comparing_afresh() {
+  compared_from_ = std::ssize(epochs_);
+  best_.reset();
+  epochs_since_best_ = 0;
+}
+
 Json History::save() const {
   Json epochs = Json::array();
   for (const EpochMetrics& epoch : epochs_) {
     Json& fields = epochs.emplace_back(Json::object());
     for (const auto& [name, value] : epoch) fields[name] = real_to_json(value);
   }
-  return epochs;
+  return {{"compared_from", compared_from_}, {"epochs", std::move(epochs)}};
 }
 
 void History::restore(const Json& state) {
   *this = History(metric_);
-  for (const Json& fields : state) {
+  for (const Json& fields : state.at("epochs")) {
     EpochMetrics epoch;
     for (const auto& item : fields.items()) epoch[item.key()] = real_from_json(item.value());
     add(std::move(epoch));
+    if (state.at("compared_from") == epochs_.size()) start_comparing_afresh();
   }
 }
 

@@ -35,7 +35,9 @@ void for_each_record(const ReadableFile& file,
   });
 }
 
-void MetricsLog::open(FileSystem& files, const Path& run_directory, const Path& private_directory) {
+void MetricsLog::open(FileSystem& files, const Path& run_directory, const Path& private_directory,
+                      bool keep_provisional) {
+  const int64_t first_dropped = next_sequence_ + (keep_provisional ? 1 : 0);
   files_ = &files;
   path_ = run_directory / kMetricsFile;
   draft_path_ = private_directory / kMetricsFile;
@@ -48,7 +50,7 @@ void MetricsLog::open(FileSystem& files, const Path& run_directory, const Path& 
       kept.clear();
     };
     for_each_record(*files.open(path_), [&](const Json& record, std::string_view line) {
-      if (!record.contains("seq") || record["seq"] < next_sequence_) kept += line;
+      if (!record.contains("seq") || record["seq"] < first_dropped) kept += line;
       if (kept.size() >= kBytesPerWrite) flush();
     });
     flush();

@@ -36,6 +36,16 @@ double Schedule::rate(int64_t steps, int64_t epochs) const {
   return warmed * (1 + std::cos(std::numbers::pi * share(epochs, horizon_epochs_))) / 2;
 }
 
+std::optional<std::string> Schedule::warning(int64_t steps) const {
+  if (config_.name == "constant") return std::nullopt;
+  if (steps > horizon_steps_) {
+    return "the schedule keeps its first horizon, so the learning rate is 0 after epoch " +
+           std::to_string(horizon_epochs_) + ". `--allow-change schedule` stretches it instead";
+  }
+  if (horizon_epochs_ == 1) return "cosine falls by epoch, so in a run of one epoch it stays flat";
+  return std::nullopt;
+}
+
 Json Schedule::save() const {
   return {{"horizon_steps", horizon_steps_}, {"horizon_epochs", horizon_epochs_}};
 }

@@ -7,36 +7,71 @@
 namespace stint {
 namespace {
 
-/// Holds the furthest checkpoint's name and the count of launches that began from it.
-constexpr const char* kCounterFile = ".launches";
+/// Each holds the furthest checkpoint's name and a count. The first may hold a failure instead.
+constexpr const char* kLaunchesFile = ".launches";
+constexpr const char* kRequeuesFile = ".requeues";
+constexpr std::string_view kFailurePrefix = "failed: ";
+
+std::string furthest_name(FileSystem& files, const Path& run_directory) {
+  const auto checkpoints = list_checkpoints(files, run_directory);
+  return (checkpoints.empty() ? Position{} : checkpoints.front()).name();
+}
+
+/// Nothing if the run has saved since the file was written.
+std::optional<int64_t> count_at(FileSystem& files, const Path& path, const std::string& furthest) {
+  const auto fields = split(files.read_note(path), ' ');
+  return fields.front() == furthest ? parse_integer(fields.back()) : std::nullopt;
+}
 
 }  // namespace
 
 void count_launch(FileSystem& files, CheckpointStore& store, const Path& run_directory,
                   int64_t limit) {
-  const auto checkpoints = list_checkpoints(files, run_directory);
-  const std::string furthest = (checkpoints.empty() ? Position{} : checkpoints.front()).name();
-  int64_t failed = 0;
-  if (const Path path = run_directory / kCounterFile; files.exists(path)) {
-    const auto fields = split(files.read_text(path, 4096), ' ');
-    if (fields.front() == furthest) failed = parse_integer(fields.back()).value_or(0);
-  }
+  const std::string furthest = furthest_name(files, run_directory);
+  const int64_t failed = count_at(files, run_directory / kLaunchesFile, furthest).value_or(0);
   if (failed >= limit) {
-    clear_launch_count(store);
-    throw Error(fmt::format(
-        "giving up: {} launches in a row crashed or hung without getting past {} "
-        "(--max-failed-launches). Their logs should show why. Run the command again for {} more",
-        failed, furthest, limit));
+    const std::string reason = fmt::format(
+        "{} launches in a row crashed or hung without getting past {}", failed, furthest);
+    store.publish(kLaunchesFile, std::string(kFailurePrefix) + reason);
+    throw Error(
+        fmt::format("giving up: {} (--max-failed-launches). Their logs should show why. Run "
+                    "the command again for {} more",
+                    reason, limit));
   }
-  store.publish(kCounterFile, fmt::format("{} {}\n", furthest, failed + 1));
+  store.publish(kLaunchesFile, fmt::format("{} {}\n", furthest, failed + 1));
 }
 
 void clear_launch_count(CheckpointStore& store) {
-  try {
-    store.withdraw(kCounterFile);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // The directory was taken over, or its disk failed. Either has been reported.
-  }
+  // It fails only if the directory was taken over or its disk failed. Either has been reported.
+  failure_of([&] { store.withdraw(kLaunchesFile); });
+}
+
+bool launch_is_open(FileSystem& files, const Path& run_directory) {
+  return files.exists(run_directory / kLaunchesFile) && !recorded_failure(files, run_directory);
+}
+
+bool count_requeue(FileSystem& files, const Path& run_directory, int64_t limit) {
+  const std::string furthest = furthest_name(files, run_directory);
+  const auto before = count_at(files, run_directory / kRequeuesFile, furthest);
+  const bool saved = !before && furthest != Position{}.name();
+  const int64_t failed = saved ? 0 : before.value_or(0) + 1;
+  files.make_directories(run_directory);
+  files.write_text(run_directory / kRequeuesFile, fmt::format("{} {}\n", furthest, failed));
+  return failed < limit;
+}
+
+void clear_requeue_count(FileSystem& files, const Path& run_directory) {
+  if (files.exists(run_directory / kRequeuesFile)) files.remove(run_directory / kRequeuesFile);
+}
+
+void record_failure(FileSystem& files, const Path& run_directory, const std::string& reason) {
+  files.write_text(run_directory / kLaunchesFile, std::string(kFailurePrefix) + reason);
+}
+
+std::optional<std::string> recorded_failure(FileSystem& files, const Path& run_directory) {
+  const std::string text = files.read_note(run_directory / kLaunchesFile);
+  if (!text.starts_with(kFailurePrefix)) return std::nullopt;
+  return text.substr(kFailurePrefix.size());
 }
 
 }  // namespace stint

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 
 #include "stint/base/error.hpp"
@@ -15,7 +16,7 @@ Watchdog::Watchdog(double timeout, bool is_root)
     : timeout_(timeout),
       period_(std::min(timeout / 50, 1.0)),
       is_root_(is_root),
-      watches_{{{&phases().main}, {&phases().writer}}},
+      watches_{{{&phases().main}, {&phases().background}}},
       ticker_(period_, [this] {
         for (Watch& watch : watches_) check(watch);
       }) {}
@@ -33,7 +34,9 @@ void Watchdog::check(Watch& watch) const {
   const double waiting_share = is_root_ ? 0.85 : 0.95;
   if (watch.stalled < timeout_ * (waiting ? waiting_share : 0.75)) return;
 
-  ::alarm(1);  // The log may be on the file system that hangs.
+  // The log may be on the file system that hangs.
+  std::signal(SIGALRM, [](int) { std::_Exit(static_cast<int>(ExitCode::kRunAgain)); });
+  ::alarm(1);
   log::write(log::Level::kError,
              fmt::format("hung for {:.1f} s after step {}, while {}{} (--hang-timeout is {}). Run "
                          "the same command again to go on from the last checkpoint",

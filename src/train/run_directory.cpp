@@ -4,9 +4,9 @@
 
 #include <thread>
 
-#include "stint/base/environment.hpp"
 #include "stint/base/log.hpp"
 #include "stint/base/phase.hpp"
+#include "stint/base/text.hpp"
 #include "stint/comm/world.hpp"
 #include "stint/config/config_file.hpp"
 #include "stint/preempt/launch_counter.hpp"
@@ -14,21 +14,27 @@
 namespace stint {
 namespace {
 
-std::string describe_owner() {
-  const auto job = environment_integer("SLURM_JOB_ID");
+std::string describe_owner(const std::string& job) {
   return fmt::format("process {} on {}{}", ::getpid(), host_name(),
-                     job ? fmt::format(" (Slurm job {})", *job) : "");
+                     job.empty() ? "" : fmt::format(" (Slurm job {})", job));
 }
 
 }  // namespace
 
-void RunDirectory::NewFolder::make(FileSystem& files, const Path& path) {
+void check_run_directory_path(FileSystem& files, const Path& path) {
   Path existing = path;
   while (!files.exists(existing)) existing = existing.parent_path();
-  if (existing != path) made_ = path;
   if (!std::filesystem::is_directory(existing)) {
     throw InputError(fmt::format("--run-dir: {} is not a directory", existing.string()));
   }
+  if (::access(existing.c_str(), W_OK) != 0) {
+    throw InputError(fmt::format("--run-dir: cannot write in {}: {}", existing.string(),
+                                 std::generic_category().message(errno)));
+  }
+}
+
+void RunDirectory::NewFolder::make(FileSystem& files, const Path& path) {
+  if (!files.exists(path)) made_ = path;
   files.make_directories(path);
 }
 
@@ -38,28 +44,32 @@ RunDirectory::NewFolder::~NewFolder() {
 }
 
 RunDirectory::RunDirectory(const Communicator& ranks, FileSystem& files, const TrainConfig& config,
-                           const std::function<void()>& poll)
+                           const Allocation& allocation, const std::function<void()>& poll)
     : files_(files),
       path_(config.run_dir),
-      private_(acquire(ranks, poll)),
+      private_(acquire(ranks, allocation, poll)),
       store_(files, path_, private_) {
   check_shared(ranks);
   ranks.on_root([&] { count_launch(files_, store_, path_, config.max_failed_launches); });
 }
 
-Path RunDirectory::acquire(const Communicator& ranks, const std::function<void()>& poll) {
-  // The wait is bounded by the lock's own limits, and must not count as a hang on any rank.
-  const Phase unwatched(nullptr);
-  return ranks.from_root([&] {
-    const Phase phase("locking the run directory");
+Path RunDirectory::acquire(const Communicator& ranks, const Allocation& allocation,
+                           const std::function<void()>& poll) {
+  const Phase phase("locking the run directory");
+  std::string private_path;
+  ranks.agree_patiently([&] {
+    if (!ranks.is_root()) return;
     try {
       new_folder_.make(files_, path_);
-      return lock_.emplace(files_, path_, describe_owner(), poll).private_directory().string();
+      private_path =
+          lock_.emplace(files_, path_, describe_owner(allocation.job_id), allocation.since, poll)
+              .private_directory();
     } catch (const Error& error) {
       if (error.code() != ExitCode::kFailure) throw;
       throw Error(fmt::format("the run directory cannot be written: {}", error.what()));
     }
   });
+  return ranks.broadcast(private_path);
 }
 
 void RunDirectory::check_shared(const Communicator& ranks) const {
@@ -94,6 +104,11 @@ void RunDirectory::repair(const Recovery& recovery) {
 
 void RunDirectory::check_usable(int64_t checkpoint_bytes) {
   files_.make_link(kCheckpointsFolder, private_ / "probe");
+  if (files_.kind(path_ / kCheckpointsFolder) == FileKind::kSymlink) {
+    // If it leads to another file system, no commit could rename into it.
+    files_.rename(private_ / "probe", path_ / kCheckpointsFolder / ".probe");
+    files_.remove(path_ / kCheckpointsFolder / ".probe");
+  }
   std::error_code unknown;
   const auto space = std::filesystem::space(path_, unknown);
   if (unknown || space.capacity == 0 || std::cmp_greater_equal(space.available, checkpoint_bytes)) {
@@ -105,10 +120,7 @@ void RunDirectory::check_usable(int64_t checkpoint_bytes) {
 }
 
 void RunDirectory::write_config(const TrainConfig& config) {
-  if (files_.exists(path_ / kConfigFile) && !is_own_config_file(files_, path_ / kConfigFile)) {
-    const Path moved = store_.set_aside(kConfigFile);
-    log::warn("Stint keeps its own {} here, so yours is now {}", kConfigFile, moved.string());
-  }
+  if (!is_own_config_file(files_, path_ / kConfigFile)) store_.make_way(kConfigFile);
   store_.publish(kConfigFile, config_file_text(config));
 }
 

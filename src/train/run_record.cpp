@@ -130,6 +130,8 @@ std::set<std::string> check_resume(const RunRecord& saved, const RunRecord& now,
     log::warn("going on with an allowed change: {}", change.text);
     changed.insert(change.names.front());
   }
+  // Naming the schedule lets it take its horizon from the present limits.
+  if (std::ranges::count(allowed, "schedule") > 0) changed.insert("schedule");
   warn_of_other_machine(saved.machine, now.machine);
   return changed;
 }

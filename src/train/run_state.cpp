@@ -9,7 +9,6 @@ namespace stint {
 namespace {
 
 constexpr std::string_view kOptimizerPrefix = "optimizer-";
-constexpr int64_t kMaxStateBytes = int64_t{256} << 20U;
 
 Sampler training_sampler(const TrainConfig& config, int64_t samples) {
   Sampler sampler({.samples = samples,
@@ -24,7 +23,8 @@ Sampler training_sampler(const TrainConfig& config, int64_t samples) {
       config.lanes() * config.batch_size));
 }
 
-/// The run's length in steps, or 0 if neither limit is set.
+}  // namespace
+
 int64_t horizon_of(const TrainConfig& config, int64_t steps_per_epoch) {
   int64_t steps = 0;
   if (!config.epochs || __builtin_mul_overflow(*config.epochs, steps_per_epoch, &steps)) {
@@ -32,8 +32,6 @@ int64_t horizon_of(const TrainConfig& config, int64_t steps_per_epoch) {
   }
   return std::min(steps, config.max_steps.value_or(steps));
 }
-
-}  // namespace
 
 Json Progress::save() const {
   return {{"step", step},
@@ -117,6 +115,18 @@ void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoi
       }
     });
   });
+  for (const char* name : {"data", "loss", "split-seed", "val-fraction"}) {
+    if (!changed.contains(name)) continue;
+    // Scores from before cannot be compared with those to come.
+    best.clear();
+    history.start_comparing_afresh();
+    forget_validation();
+  }
+}
+
+void RunState::forget_validation() {
+  val_sampler = Sampler(val_sampler.config());
+  val_meter = Meter();
 }
 
 std::string share_checkpoint_text(const Communicator& ranks, FileSystem& files,

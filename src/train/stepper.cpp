@@ -92,8 +92,7 @@ Control Stepper::validate(const Observe& observe) {
 
 void Stepper::reset_validation() {
   val_loader_.reset();
-  state_.val_sampler = Sampler(state_.val_sampler.config());
-  state_.val_meter = Meter();
+  state_.forget_validation();
 }
 
 void Stepper::settle(RoundMessage& message, const std::exception_ptr& failure) {

@@ -8,16 +8,16 @@ namespace stint {
 
 Trainer::Trainer(const Communicator& ranks, Transport& transport, const TrainConfig& config,
                  const RunData& data, RunDirectory& directory, RunState& state,
-                 Checkpointer& checkpointer)
+                 Checkpointer& checkpointer, std::optional<double> deadline)
     : is_root_(ranks.is_root()),
       config_(config),
       state_(state),
       checkpointer_(checkpointer),
       stepper_(ranks, transport, config, data, state),
       reporter_(config, data.info.classes > 0, state),
-      stop_watcher_(directory.files(), is_root_ ? directory.path() / kStopFile : Path(),
-                    config.time_limit),
-      first_step_(state.progress.step) {}
+      stop_watcher_(directory.files(), is_root_ ? directory.path() / kStopFile : Path(), deadline),
+      first_step_(state.progress.step),
+      first_step_saved_(checkpointer.committed() >= Position{first_step_}) {}
 
 Ending Trainer::run() {
   since_last_round_.lap();
@@ -50,7 +50,9 @@ void Trainer::train_step() {
   const StepResult result = stepper_.train([this] { return observe(); });
   reporter_.step(result);
   follow(result.control, state_.progress.step);
-  if (state_.progress.bad_steps < config_.max_bad_steps) return;
+  const bool epoch_wasted =
+      state_.train_sampler.exhausted() && state_.train_meter.total().samples == 0;
+  if (state_.progress.bad_steps < config_.max_bad_steps && !epoch_wasted) return;
   checkpointer_.settle();
   throw AgreedError(
       fmt::format("training diverged: steps {} to {} all had a loss or gradient that is NaN or "
@@ -72,9 +74,7 @@ bool Trainer::validate() {
 void Trainer::close_epoch() {
   checkpointer_.settle();
   const int64_t step = state_.progress.step;
-  if (checkpointer_.committed() >= Position{step}) closed_late_at_ = step;
-  const Position closed{step,
-                        closed_late_at_ == step ? Position::Stage::kEnd : Position::Stage::kReady};
+  const Position closed = closed_position();
 
   const EpochMetrics metrics = reporter_.epoch_metrics();
   state_.best.forget_unsaved(closed);
@@ -106,11 +106,17 @@ void Trainer::follow(const Control& control, int64_t count) {
 }
 
 Position Trainer::position() const {
+  using enum Position::Stage;
+  const Position closed = closed_position();
+  if (!epoch_needs_closing(config_, state_)) return closed;
+  return {closed.step, closed.stage == kEnd ? kEndValidating : kValidating,
+          state_.val_sampler.steps_into_epoch()};
+}
+
+Position Trainer::closed_position() const {
   const int64_t step = state_.progress.step;
-  if (epoch_needs_closing(config_, state_)) {
-    return {step, Position::Stage::kValidating, state_.val_sampler.steps_into_epoch()};
-  }
-  return {step, closed_late_at_ == step ? Position::Stage::kEnd : Position::Stage::kReady};
+  return {step, step == first_step_ && first_step_saved_ ? Position::Stage::kEnd
+                                                         : Position::Stage::kReady};
 }
 
 bool Trainer::keeps_checkpoint() const {

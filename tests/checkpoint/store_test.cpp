@@ -90,7 +90,8 @@ TEST(Position, NamesParseBackAndSortByProgress) {
   Position earlier;
   for (const char* name :
        {"step-000000009", "step-000000010-val-000000", "step-000000010-val-000012",
-        "step-000000010", "step-000000010-end", "step-1000000000"}) {
+        "step-000000010", "step-000000010-end-val-000001", "step-000000010-end",
+        "step-1000000000"}) {
     const Position position = Position::parse(name).value_or(Position{});
     EXPECT_EQ(position.name(), name);
     EXPECT_LT(earlier, position);

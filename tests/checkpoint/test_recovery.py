@@ -7,8 +7,9 @@ import signal
 from pathlib import Path
 
 import pytest
-from jobs import Fault, Job
 from runs import Run, contents, flip_byte
+
+from jobs import Fault, Job
 
 
 def verify(path):
@@ -160,3 +161,23 @@ def test_a_run_of_format_1_resumes(tmp_path):
     assert len(old.progress()) == len(expected)
     for record, twin in zip(old.progress(), expected, strict=True):
         assert record == pytest.approx(twin, rel=1e-4)
+
+
+def test_a_run_whose_checkpoints_and_links_were_purged_does_not_start_again(run):
+    run.stop_after(14)
+    shutil.rmtree(run.path / "checkpoints")
+    for link in ("latest", "best"):
+        (run.path / link).unlink()
+    before = contents(run.path)
+    run.start(2).expect_error(3, "they are gone")
+    verify(run.path).expect(3)
+    assert contents(run.path) == before
+
+
+def test_the_users_files_with_stints_names_are_set_aside(run):
+    run.path.mkdir()
+    (run.path / "best").symlink_to("../elsewhere")
+    (run.path / "metrics.jsonl").write_text('{"loss": NaN}')
+    run.finish()
+    assert (run.path / "set-aside" / "best").readlink() == Path("../elsewhere")
+    assert (run.path / "set-aside" / "metrics.jsonl").read_text() == '{"loss": NaN}'

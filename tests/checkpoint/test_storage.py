@@ -5,8 +5,10 @@ import signal
 import subprocess
 
 import pytest
-from jobs import Fault, Job, is_running, mpirun, send, wait_until
+from cluster import need
 from runs import ENDLESS, contents
+
+from jobs import Fault, Job, is_running, mpirun, send, wait_until
 
 
 def test_one_ranks_write_fails_and_training_goes_on(run, untouched):
@@ -65,7 +67,7 @@ def tiny_disk(tmp_path):
             holder = Job(["unshare", *options, "sh", "-c", script, "sh", mount])
             holder.wait_for("mounted")
             return type(mount)(f"/proc/{holder.process.pid}/root{mount}")
-    pytest.skip("mounting a file system needs root or user namespaces")
+    return need(False, "mounting a file system needs root or user namespaces")
 
 
 def fill(path):

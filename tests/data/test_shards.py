@@ -1,5 +1,7 @@
 """HDF5 shards: what is read, and what is refused."""
 
+import shutil
+
 import h5py
 import numpy as np
 import psutil
@@ -142,3 +144,25 @@ def test_a_bad_shard_is_named_once(run, tmp_path, case):
 )
 def test_data_that_does_not_fit_is_refused(run, tmp_path, datasets, said):
     run.start(data_path=write_shard(tmp_path / "data.h5", **datasets)).expect_error(2, said)
+
+
+def test_a_virtual_dataset_is_read_and_never_as_zeros(run, untouched, shards, tmp_path):
+    folder = shutil.copytree(shards / "train", tmp_path / "parts")
+    with h5py.File(folder / "all.h5", "w") as file:
+        for name, shape, dtype in (("x", (12,), "f4"), ("y", (), "i8")):
+            layout = h5py.VirtualLayout((211, *shape), dtype)
+            for number, (first, end) in enumerate([(0, 100), (100, 137), (137, 211)]):
+                layout[first:end] = h5py.VirtualSource(
+                    f"part{number}.h5", name, (end - first, *shape)
+                )
+            file.create_virtual_dataset(name, layout)
+    run.finish(data_path=folder / "all.h5")
+    untouched.check(run)
+    (folder / "part1.h5").unlink()
+    run.start(data_path=folder / "all.h5").expect_error(2, "'x' in part1.h5, which is missing")
+
+
+def test_bool_labels_and_a_glob_under_a_folder_with_brackets(tmp_path):
+    write_shard(tmp_path / "p[1]{a,b}" / "0.h5", x=np.eye(4), y=np.array([True, False] * 2))
+    run = Run(tmp_path / "run", data_path=tmp_path / "p[1]{a,b}" / "*.h5")
+    assert "2 classes" in run.finish(dry_run=True).output

@@ -3,10 +3,12 @@
 import errno
 import os
 import signal
+import subprocess
 
 import pytest
-from jobs import Fault, Job, mpirun, send
 from runs import ENDLESS, Run
+
+from jobs import PATIENCE, Fault, Job, mpirun, send
 
 
 def check_clean_stop(run, untouched, reason):
@@ -175,3 +177,17 @@ def test_tasks_that_are_each_a_world_of_their_own_are_refused(tmp_path):
     tasks[0].expect_error(2, "srun --mpi=pmix")
     assert tasks[1].expect(2).output == ""
     assert not run.path.exists()
+
+
+def test_rank_0_freezes_while_it_takes_the_lock(run):
+    fault = Fault("/.lock", "rename", signal=signal.SIGSTOP)
+    job = run.start(2, fault, hang_timeout="5s").expect(75)
+    assert "locking the run directory" in job.errors[0]
+
+
+def test_a_log_that_blocks_still_ends_in_exit_75(run):
+    reader, writer = os.pipe()
+    command = run.command(epochs=ENDLESS, hang_timeout="2s")
+    assert subprocess.run(command, stdout=writer, stderr=writer, timeout=PATIENCE).returncode == 75
+    os.close(reader)
+    os.close(writer)

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdarg>
+#include <cstdio>
 #include <cstdlib>
 #include <string>
 
@@ -29,6 +30,21 @@ bool chosen(const std::string& operation, const std::string& path) {
          (switch_file.empty() || ::access(switch_file.c_str(), F_OK) == 0);
 }
 
+/// Another thread may take the signal, so this wraps the handlers and waits for their word.
+void pause_for_signal() {
+  static std::atomic<bool> signalled{false};
+  static std::array<struct sigaction, NSIG> before{};
+  struct sigaction wrapper{};
+  wrapper.sa_flags = SA_RESTART;
+  wrapper.sa_handler = [](int number) {
+    before[number].sa_handler(number);
+    signalled = true;
+  };
+  for (const int number : {SIGTERM, SIGUSR1}) ::sigaction(number, &wrapper, &before[number]);
+  std::fputs("paused by the test\n", stderr);
+  while (!signalled) ::usleep(1000);
+}
+
 /// Returns whether the operation is to fail, with errno set.
 bool strike(const char* operation, const std::string& path) {
   static std::atomic<int> count{0};
@@ -38,6 +54,7 @@ bool strike(const char* operation, const std::string& path) {
   const std::string action = setting("FAULT_ACTION");
   const int number = std::stoi(setting("FAULT_NUMBER"));
   while (action == "hang") ::pause();
+  if (action == "pause") pause_for_signal();
   if (action == "signal") std::raise(number);
   errno = number;
   return action == "error";

@@ -52,26 +52,31 @@ class Fault:
     signal: int = 0
     """Raised before the operation. Without it, the operation hangs or fails with `error`."""
     hang: bool = False
+    pause: bool = False
+    """Says "paused by the test", and goes on once a signal has come."""
     error: int = errno.ENOSPC
     first: int = 1
     times: int = 1_000_000
     rank: int | None = None
     while_exists: Path | None = None
 
-    def prefix(self):
+    def variables(self):
         shim = Path(shutil.which("stint")).parents[1] / "tests" / "libfault_shim.so"
         assert shim.exists()
         settings = {
             "PATH": self.path,
             "OPERATIONS": self.operations,
-            "ACTION": "signal" if self.signal else "hang" if self.hang else "error",
+            "ACTION": next((a for a in ("signal", "hang", "pause") if getattr(self, a)), "error"),
             "NUMBER": int(self.signal or self.error),
             "FIRST": self.first,
             "TIMES": self.times,
             "RANK": "" if self.rank is None else self.rank,
             "WHILE": self.while_exists or "",
         }
-        return ["env", f"LD_PRELOAD={shim}", *(f"FAULT_{k}={v}" for k, v in settings.items())]
+        return {"LD_PRELOAD": str(shim), **{f"FAULT_{k}": str(v) for k, v in settings.items()}}
+
+    def prefix(self):
+        return ["env", *(f"{name}={value}" for name, value in self.variables().items())]
 
 
 class Job:

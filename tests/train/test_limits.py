@@ -86,3 +86,9 @@ def test_several_bad_steps_in_a_row_exit_4_also_across_launches(run, tmp_path):
 def test_weights_that_overflow_are_never_saved(run):
     run.start(2, optimizer="sgd", lr=1e39, save_steps=1).expect_error(4, "was not saved")
     assert run.checkpoints() == []
+
+
+def test_an_epoch_with_no_finite_step_is_not_a_finished_run(run, tmp_path):
+    run.start(
+        data_path=poisoned(tmp_path, slice(None), np.nan), num_samples=50, epochs=1
+    ).expect_error(4)

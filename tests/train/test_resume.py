@@ -7,9 +7,10 @@ import signal
 import h5py
 import pytest
 import yaml
-from jobs import Fault, Job
 from runs import Run, contents
 from shards import classes, write_classes, write_shard
+
+from jobs import Fault, Job
 
 
 @pytest.mark.parametrize("steps", [10, 11, 12], ids=["before", "on", "after"])
@@ -273,5 +274,37 @@ def test_resume_starts_from_another_directory(run, untouched, tmp_path, source):
 
 def test_state_holds_the_history(run):
     run.finish()
-    saved = json.loads((run.path / "latest" / "state.json").read_text())["history"]
+    saved = json.loads((run.path / "latest" / "state.json").read_text())["history"]["epochs"]
     assert [e["val_loss"] for e in saved] == [e["val_loss"] for e in run.records("epoch")]
+
+
+@pytest.mark.parametrize("change", ["metric", "data"])
+def test_another_measure_starts_best_and_patience_afresh_and_keeps_the_old_best(
+    run, tmp_path, change
+):
+    run.finish(keep_last=1)
+    old_best = run.link("best")
+    harder = classes(40, seed=3)
+    harder["y"][:20] = 0
+    new = {"val_path": write_shard(tmp_path / "harder.h5", **harder), "allow_change": "data"}
+    if change == "metric":
+        new = {"best_metric": "val_accuracy"}
+    assert "starts afresh" in run.finish(keep_last=1, epochs=5, **new).output
+    assert run.link("best") > old_best
+    assert old_best in run.checkpoints()
+    assert run.state()["history"]["compared_from"] == (3 if change == "data" else 0)
+
+
+def test_a_schedule_past_its_horizon_warns_and_can_be_stretched(run):
+    run.finish(schedule="cosine", epochs=2)
+    assert "learning rate is 0" in run.finish(schedule="cosine", epochs=4, dry_run=True).output
+    run.finish(schedule="cosine", epochs=4, allow_change="schedule")
+    assert run.records("epoch")[2]["lr"] == pytest.approx(0.005)
+
+
+def test_validation_after_a_lowered_limit_is_saved_as_it_goes(run):
+    run.stop_after(5)
+    run.start(max_steps=5, time_limit="1ms").expect(75)
+    assert run.link() == "step-000000005-end-val-000001"
+    run.finish(2, max_steps=5)
+    assert run.records("epoch")[0]["val_examples"] == 21

@@ -14,6 +14,9 @@ enum class Level { kInfo, kWarning, kError };
 void set_rank(int rank);
 int rank();
 
+/// Drops everything but errors from now on.
+void silence();
+
 /// Prints on whichever rank calls it.
 void write(Level level, std::string_view message);
 

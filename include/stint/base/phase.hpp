@@ -17,7 +17,7 @@ struct PhaseMarker {
 /// The markers of this process.
 struct Phases {
   PhaseMarker main;
-  PhaseMarker writer;
+  PhaseMarker background;
   std::atomic<int64_t> step{0};
 };
 

@@ -24,10 +24,21 @@ class DirectoryLock {
   /// An owner that goes on beating for this long is refused. Ranks outlive a killed mpirun by 1 s.
   static constexpr double kPatienceSeconds = 4;
 
+  /// What an owner writes beside its counter, so that its time can be accounted for after a kill.
+  /// These Unix times never decide whether it lives.
+  struct Beat {
+    double allocated_since;
+    double time;
+  };
+
+  static std::optional<Beat> last_beat(FileSystem& files, const Path& run_directory);
+  /// Watches all the heartbeats at once, for up to two seconds. Writes nothing.
+  static std::vector<bool> have_live_owners(FileSystem& files, const std::vector<Path>& runs);
+
   /// Waits for a predecessor to end, and throws RunDirectoryError, naming it, if it lives on.
   /// `description` tells people who this owner is. `poll` is called while waiting, and may throw.
   DirectoryLock(FileSystem& files, Path run_directory, const std::string& description,
-                const std::function<void()>& poll);
+                double allocated_since, const std::function<void()>& poll);
   ~DirectoryLock();
   DirectoryLock(const DirectoryLock&) = delete;
   DirectoryLock& operator=(const DirectoryLock&) = delete;
@@ -35,6 +46,8 @@ class DirectoryLock {
   const Path& private_directory() const { return private_; }
   /// Whether the heartbeat has found the private directory gone. Costs no file operation.
   bool lost() const { return lost_; }
+  /// The last beat of the owner that this one took over from.
+  const std::optional<Beat>& predecessor() const { return predecessor_; }
 
  private:
   bool try_claim(const std::string& description);
@@ -44,6 +57,8 @@ class DirectoryLock {
   void beat();
 
   FileSystem& files_;
+  double allocated_since_;
+  std::optional<Beat> predecessor_;
   Path run_;
   std::string id_;
   Path private_;

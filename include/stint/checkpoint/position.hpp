@@ -15,8 +15,9 @@ struct Position {
     kValidating,
     /// Ready for the next step: `step-000001200`.
     kReady,
-    /// Validated although `kReady` was already saved, because a limit was lowered onto that step:
-    /// `step-000001200-end`.
+    /// The same two again, after a limit was lowered onto a step that was saved as `kReady`:
+    /// `step-000001200-end-val-000003` and `step-000001200-end`.
+    kEndValidating,
     kEnd,
   };
 

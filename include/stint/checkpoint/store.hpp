@@ -43,6 +43,12 @@ class CheckpointStore {
   /// Moves something in the run directory to `set-aside/`, and returns its new path.
   Path set_aside(const Path& relative);
 
+  /// Sets aside, with a warning, a user's file that has a name that Stint needs.
+  void make_way(const std::string& name);
+
+  /// Spares a checkpoint from pruning, by adding a file that says why.
+  void keep_for_good(const Position& position, const std::string& reason);
+
   /// Atomically replaces a small file in the run directory.
   void publish(const std::string& name, std::string_view text);
   /// Removes a file that was published.

@@ -5,15 +5,25 @@
 
 #include "stint/base/error.hpp"
 
+/// Each command returns its exit code, or throws.
 namespace stint {
 
 /// What follows the command's name.
 using Arguments = std::vector<std::string>;
 
-ExitCode train_command(const Arguments& arguments);
+int train_command(const Arguments& arguments);
 std::string train_help();
 
-ExitCode verify_command(const Arguments& arguments);
+int submit_command(const Arguments& arguments);
+std::string submit_help();
+
+int status_command(const Arguments& arguments);
+std::string status_help();
+
+int verify_command(const Arguments& arguments);
 std::string verify_help();
+
+int requeue_command(const Arguments& arguments);
+std::string requeue_help();
 
 }  // namespace stint

@@ -1,12 +1,40 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "stint/cli/commands.hpp"
-#include "stint/config/config_builder.hpp"
+#include "stint/config/sweep.hpp"
 
 namespace stint {
 
-/// Reads the flags of `train` and the config files that they name. Flags win wherever they stand.
-/// Throws InputError.
-ConfigBuilder read_train_flags(const Arguments& arguments);
+/// A flag of one command that is not a setting of the run.
+struct OwnFlag {
+  std::string name;
+  /// Empty for a switch.
+  std::string placeholder;
+  std::string help;
+};
+
+struct ParsedFlags {
+  TrainFlags train;
+  std::map<std::string, std::string> own;
+
+  std::optional<std::string> text(const std::string& name) const;
+  std::optional<int64_t> integer(const std::string& name, int64_t least) const;
+};
+
+/// Reads the flags of `train` together with a command's own. Throws InputError.
+ParsedFlags parse_flags(const Arguments& arguments, const std::vector<OwnFlag>& own);
+
+/// `own` alone, or followed by the flags of `train`.
+std::string flags_help(const std::string& command, const std::string& usage,
+                       const std::string& summary, const std::vector<OwnFlag>& own,
+                       bool with_train_flags);
+
+/// The run that `stint train` means by these arguments, which may be one run of a sweep.
+TrainConfig read_train_config(const Arguments& arguments);
 
 }  // namespace stint

@@ -44,6 +44,9 @@ class Communicator {
   /// Runs `work`, which must not communicate, on every rank. If it throws on any, all throw the
   /// lowest such rank's error as an AgreedError.
   void agree(const std::function<void()>& work) const;
+  /// Like `agree`, for work that may take one rank much longer than another. It runs on a thread
+  /// that the watchdog judges by its own progress, while the main threads keep in touch.
+  void agree_patiently(const std::function<void()>& work) const;
   /// Runs `work` on rank 0 alone, and throws its error on every rank.
   void on_root(const std::function<void()>& work) const;
   /// Like `on_root`, and every rank gets the result.

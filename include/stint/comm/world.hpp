@@ -42,6 +42,9 @@ struct Launcher {
 /// `srun` does. Each would otherwise train alone, in one directory.
 void check_one_world(const Launcher& launcher, int world_size);
 
+/// The start of a command that runs a program on `ranks` ranks of this machine.
+std::vector<std::string> local_mpirun(int64_t ranks);
+
 std::string mpi_version();
 std::string host_name();
 

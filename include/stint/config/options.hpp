@@ -41,7 +41,10 @@ const std::vector<Option>& train_options();
 
 /// By name or alias. Null if there is none.
 const Option* find_option(std::string_view name);
-std::string nearest_option(std::string_view name);
+/// Among the options, and the `known` other names.
+std::string nearest_option(std::string_view name, std::vector<std::string> known = {});
+/// Keys may be written with `_`.
+std::string with_dashes(std::string name);
 
 /// Every option's value, by name.
 Json settings_of(const TrainConfig& config);

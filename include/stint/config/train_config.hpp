@@ -33,6 +33,7 @@ struct TrainConfig {
 
   std::string device = "auto";
   std::string precision = "fp32";
+  std::optional<int64_t> ranks;
   std::optional<int64_t> threads;
   int64_t seed = 0;
 

@@ -26,6 +26,8 @@ struct DataConfig {
   std::optional<int64_t> num_samples;
   std::optional<int64_t> num_classes;
   int64_t memory_budget = int64_t{4} << 30U;
+
+  bool operator==(const DataConfig&) const = default;
 };
 
 /// A run's training and validation data.

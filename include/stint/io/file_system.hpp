@@ -65,6 +65,9 @@ class FileSystem {
   Path follow_link(Path path);
   /// Refuses a file larger than `limit` bytes before it allocates.
   std::string read_text(const Path& path, int64_t limit);
+  /// A file of a few words. Empty if it is missing, unreadable or long. It is opened anew each
+  /// time, which is what makes NFS fetch it again.
+  std::string read_note(const Path& path);
   /// Creates, writes and syncs.
   void write_text(const Path& path, std::string_view text);
   /// Makes the missing parents too, durably.

@@ -24,6 +24,8 @@ class History final : public Stateful {
   explicit History(std::string metric) : metric_(std::move(metric)) {}
 
   void add(EpochMetrics epoch);
+  /// Compares later epochs only with each other, as when the validation data has changed.
+  void start_comparing_afresh();
   int64_t epochs_since_best() const { return epochs_since_best_; }
 
   Json save() const override;
@@ -32,6 +34,7 @@ class History final : public Stateful {
  private:
   std::string metric_;
   std::vector<EpochMetrics> epochs_;
+  int64_t compared_from_ = 0;
   std::optional<double> best_;
   int64_t epochs_since_best_ = 0;
 };

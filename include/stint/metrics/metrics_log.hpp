@@ -23,8 +23,10 @@ void for_each_record(const ReadableFile& file,
 class MetricsLog final : public Stateful {
  public:
   /// Replaces the file with a copy that lacks the later records. A predecessor that still has the
-  /// old file open can then do no harm. Call `restore` first.
-  void open(FileSystem& files, const Path& run_directory, const Path& private_directory);
+  /// old file open can then do no harm. Call `restore` first. A launch that will not train keeps
+  /// the provisional record.
+  void open(FileSystem& files, const Path& run_directory, const Path& private_directory,
+            bool keep_provisional = false);
 
   /// A record that stays whatever happens later, such as `start`. Writing never throws: a failure
   /// shows in the next `sync`.

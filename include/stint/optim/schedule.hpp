@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,9 @@ class Schedule final : public Stateful {
 
   /// For the step that follows `steps` steps and `epochs` whole epochs.
   double rate(int64_t steps, int64_t epochs) const;
+
+  /// What is odd about following this curve for a run of `steps` steps, or of no fixed length if 0.
+  std::optional<std::string> warning(int64_t steps) const;
 
   Json save() const override;
   void restore(const Json& state) override;

@@ -1,20 +1,34 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "stint/checkpoint/store.hpp"
 
-/// Counts the launches in a row that crashed or hung before they saved, so that a job that can
-/// never get on is not requeued for ever. For the owner of the run directory only.
+/// Counts the launches in a row that ended without a new checkpoint, so that a job that can never
+/// get on is not requeued for ever.
 namespace stint {
 
-/// Counts this launch as failed, until it saves or calls `clear_launch_count`. Throws Error if
-/// `limit` launches have failed before it. That clears the count, so a person who submits the job
-/// again gets as many new tries.
+/// For the owner of the run directory. Counts this launch as failed, until it saves or calls
+/// `clear_launch_count`. Throws Error if `limit` launches have failed before it. That starts the
+/// count again, so a person who submits the job once more gets as many new tries.
 void count_launch(FileSystem& files, CheckpointStore& store, const Path& run_directory,
                   int64_t limit);
 
 /// For a launch that ends in order, whatever its exit code.
 void clear_launch_count(CheckpointStore& store);
+
+/// Whether the last launch was counted and never cleared: it runs, or it crashed or hung.
+bool launch_is_open(FileSystem& files, const Path& run_directory);
+
+/// For the batch script, between launches. It also sees those that died too early to count
+/// themselves. Returns false if this makes `limit` in a row.
+bool count_requeue(FileSystem& files, const Path& run_directory, int64_t limit);
+void clear_requeue_count(FileSystem& files, const Path& run_directory);
+
+/// Says, until the next launch, why the run is not being tried again.
+void record_failure(FileSystem& files, const Path& run_directory, const std::string& reason);
+std::optional<std::string> recorded_failure(FileSystem& files, const Path& run_directory);
 
 }  // namespace stint

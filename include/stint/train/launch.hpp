@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <utility>
+
 #include "stint/comm/world.hpp"
 #include "stint/config/train_config.hpp"
 
@@ -8,5 +11,23 @@ namespace stint {
 /// Collective. Starts, resumes or recovers the run that `config` describes, and trains until it is
 /// finished or has to stop. Failures that all ranks know of are thrown as AgreedError.
 ExitCode launch(const World& world, TrainConfig config);
+
+/// Makes the checks of a launch on this process alone, in silence, and writes nothing. It starts
+/// and ends MPI. Runs in a row that have the same data read it once.
+class RunChecker {
+ public:
+  RunChecker();
+  ~RunChecker();
+  RunChecker(const RunChecker&) = delete;
+  RunChecker& operator=(const RunChecker&) = delete;
+
+  /// Throws what the launch would.
+  bool is_finished(const TrainConfig& config);
+
+ private:
+  World world_;
+  std::optional<std::pair<DataConfig, TargetKind>> loaded_for_;
+  RunData data_;
+};
 
 }  // namespace stint

@@ -10,6 +10,17 @@
 
 namespace stint {
 
+/// Throws InputError unless `path` is, or could be made, a directory that this user may write in.
+void check_run_directory_path(FileSystem& files, const Path& path);
+
+/// The resources that a launch runs on.
+struct Allocation {
+  /// Empty outside Slurm.
+  std::string job_id;
+  /// The Unix time at which the Slurm job began, or else the process.
+  double since = 0;
+};
+
 /// One launch's hold on its run directory. Rank 0 is the owner. A directory that this made is
 /// removed again if nothing was written to it.
 class RunDirectory {
@@ -17,7 +28,7 @@ class RunDirectory {
   /// Collective. Makes and locks the directory, checks that every rank sees it, and counts the
   /// launch. `poll` is called while waiting for a predecessor, and may throw.
   RunDirectory(const Communicator& ranks, FileSystem& files, const TrainConfig& config,
-               const std::function<void()>& poll);
+               const Allocation& allocation, const std::function<void()>& poll);
 
   const Path& path() const { return path_; }
   const Path& private_path() const { return private_; }
@@ -28,6 +39,9 @@ class RunDirectory {
 
   /// Whether the heartbeat has seen another job take over. Cheap.
   bool lost() const { return lock_ && lock_->lost(); }
+  std::optional<DirectoryLock::Beat> predecessor() const {
+    return lock_ ? lock_->predecessor() : std::nullopt;
+  }
   /// Throws RunDirectoryError if another job has taken over.
   void check_still_owner() const;
 
@@ -54,7 +68,8 @@ class RunDirectory {
     Path made_;
   };
 
-  Path acquire(const Communicator& ranks, const std::function<void()>& poll);
+  Path acquire(const Communicator& ranks, const Allocation& allocation,
+               const std::function<void()>& poll);
   void check_shared(const Communicator& ranks) const;
 
   FileSystem& files_;

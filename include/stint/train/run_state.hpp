@@ -22,6 +22,11 @@ inline constexpr const char* kModelFile = "model.safetensors";
 inline constexpr const char* kStateFile = "state.json";
 inline constexpr const char* kRunFile = "run.json";
 
+inline constexpr int64_t kMaxStateBytes = int64_t{256} << 20U;
+
+/// The run's length in steps, or 0 if neither `--epochs` nor `--max-steps` is set.
+int64_t horizon_of(const TrainConfig& config, int64_t steps_per_epoch);
+
 /// The loop's own counters.
 struct Progress final : Stateful {
   /// Optimizer steps done, skipped ones included.
@@ -48,6 +53,8 @@ struct RunState {
   /// Collective. Components that depend on a `changed` setting start afresh.
   void load(const Communicator& ranks, FileSystem& files, const Checkpoint& checkpoint,
             const std::set<std::string>& changed);
+
+  void forget_validation();
 
   Progress progress;
   Sampler train_sampler;

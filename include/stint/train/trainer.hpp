@@ -19,9 +19,10 @@ struct Ending {
 /// ranks take the same branch.
 class Trainer {
  public:
+  /// `deadline` is when this rank must have ended, in `process_seconds`.
   Trainer(const Communicator& ranks, Transport& transport, const TrainConfig& config,
-          const RunData& data, RunDirectory& directory, RunState& state,
-          Checkpointer& checkpointer);
+          const RunData& data, RunDirectory& directory, RunState& state, Checkpointer& checkpointer,
+          std::optional<double> deadline);
 
   /// Collective. Returns once the last checkpoint is committed.
   Ending run();
@@ -34,6 +35,7 @@ class Trainer {
   Control observe();
   void follow(const Control& control, int64_t count);
   Position position() const;
+  Position closed_position() const;
   bool keeps_checkpoint() const;
 
   bool is_root_;
@@ -47,8 +49,8 @@ class Trainer {
   int64_t first_step_;
   uint64_t stop_reasons_ = 0;
   bool save_due_ = false;
-  /// The step of the last close, if a checkpoint had taken that step's plain name before it.
-  int64_t closed_late_at_ = -1;
+  /// Whether an earlier launch has taken the plain name of `first_step_`.
+  bool first_step_saved_;
 };
 
 }  // namespace stint

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <vector>
 
+/// What /proc says about the processes of this machine.
 namespace stint {
 
 /// Names this process so that another on the same machine can tell whether it still runs, even
@@ -10,5 +13,8 @@ std::string own_process_identity();
 
 /// True only if that process ran on this machine, since its last boot, and has ended.
 bool process_has_ended(const std::string& identity);
+
+/// The children of `parent` that run this very program and have a handler for `signal`.
+std::vector<int> own_kind_below(int parent, int signal);
 
 }  // namespace stint

@@ -1,4 +1,4 @@
-#include "stint/checkpoint/process_identity.hpp"
+#include "stint/io/process_table.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -30,6 +30,7 @@ std::string process_space() {
 
 struct Status {
   std::string state;
+  std::string parent;
   std::string start_time;
 };
 
@@ -38,7 +39,18 @@ Status status_of(int64_t pid) {
   constexpr size_t kStartTimeField = 19;  // Counted from the state, which follows the name.
   const std::string line = first_line(fmt::format("/proc/{}/stat", pid));
   const auto fields = split(trim(line.substr(line.rfind(')') + 1)), ' ');
-  return fields.size() > kStartTimeField ? Status{fields[0], fields[kStartTimeField]} : Status{};
+  return fields.size() > kStartTimeField ? Status{fields[0], fields[1], fields[kStartTimeField]}
+                                         : Status{};
+}
+
+bool catches(int64_t pid, int signal) {
+  constexpr std::string_view kLabel = "SigCgt:";
+  std::ifstream status(fmt::format("/proc/{}/status", pid));
+  for (std::string line; std::getline(status, line);) {
+    if (!line.starts_with(kLabel)) continue;
+    return ((std::stoull(line.substr(kLabel.size()), nullptr, 16) >> (signal - 1)) & 1U) != 0;
+  }
+  return false;
 }
 
 }  // namespace
@@ -58,6 +70,20 @@ bool process_has_ended(const std::string& identity) {
   // /proc may hide other users' processes. Signal 0 sends nothing, and only asks.
   if (status.state.empty()) return ::kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH;
   return status.state == "Z" || status.start_time != parts[2];
+}
+
+std::vector<int> own_kind_below(int parent, int signal) {
+  std::vector<int> found;
+  std::error_code gone;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    const int64_t pid = parse_integer(entry.path().filename().string()).value_or(0);
+    if (pid > 0 && status_of(pid).parent == std::to_string(parent) &&
+        std::filesystem::equivalent(entry.path() / "exe", "/proc/self/exe", gone) &&
+        catches(pid, signal)) {
+      found.push_back(static_cast<int>(pid));
+    }
+  }
+  return found;
 }
 
 }  // namespace stint

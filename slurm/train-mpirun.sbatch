@@ -1,0 +1,36 @@
+#!/bin/bash
+# train.sbatch for sites where srun cannot start MPI ranks. Prefer that one: under mpirun the ranks
+# get no warning of a preemption, so each loses the work since its last checkpoint.
+#   sbatch [sbatch options] slurm/train-mpirun.sbatch [train flags]
+#SBATCH --job-name=stint
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+# An array's last task has the whole array's SLURM_JOB_ID, so name the task.
+job=$SLURM_JOB_ID
+[[ ${SLURM_ARRAY_JOB_ID:-} ]] && job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+
+# Stint stops ahead of this time. It is looked up here since ranks in a container cannot ask.
+SLURM_JOB_END_TIME=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$job" --format %e)
+export SLURM_JOB_END_TIME
+
+# Unbound, so that each rank can use its share of the job's cores.
+mpirun --bind-to none -n "${SLURM_NTASKS:-$SLURM_JOB_NUM_NODES}" stint train "$@" &
+launcher=$!
+
+# This shell must outlive a signal. It passes each on as a request to save and stop.
+trap 'woken=1; kill -USR1 $launcher 2>/dev/null' TERM USR1 USR2
+woken=1
+while ((woken)); do
+    woken=0
+    wait $launcher
+    code=$?
+done
+
+# Slurm does not requeue a job that ends within its grace time, so ask for it. Only while the job is
+# RUNNING: a cancelled job is COMPLETING, and requeueing would bring it back.
+if [[ $(squeue --noheader --jobs "$job" --format %T) == RUNNING ]] &&
+    stint should-requeue "$code" "$@"; then
+    scontrol requeue "$job"
+fi
+exit "$code"

@@ -1,0 +1,35 @@
+#!/bin/bash
+# Trains one run to its end, however often it is preempted or runs out of time.
+#   sbatch [sbatch options] slurm/train.sbatch [train flags]
+#SBATCH --job-name=stint
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+# An array's last task has the whole array's SLURM_JOB_ID, so name the task.
+job=$SLURM_JOB_ID
+[[ ${SLURM_ARRAY_JOB_ID:-} ]] && job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+
+# Stint stops ahead of this time. It is looked up here since ranks in a container cannot ask.
+SLURM_JOB_END_TIME=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$job" --format %e)
+export SLURM_JOB_END_TIME SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
+
+# Plain srun would make each rank a world of its own.
+srun --mpi=pmix --kill-on-bad-exit=1 stint train "$@" &
+launcher=$!
+
+# This shell must outlive a signal. It passes each on as a request to save and stop.
+trap 'woken=1; kill -USR1 $launcher 2>/dev/null' TERM USR1 USR2
+woken=1
+while ((woken)); do
+    woken=0
+    wait $launcher
+    code=$?
+done
+
+# Slurm does not requeue a job that ends within its grace time, so ask for it. Only while the job is
+# RUNNING: a cancelled job is COMPLETING, and requeueing would bring it back.
+if [[ $(squeue --noheader --jobs "$job" --format %T) == RUNNING ]] &&
+    stint should-requeue "$code" "$@"; then
+    scontrol requeue "$job"
+fi
+exit "$code"

@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "stint/cli/commands.hpp"
+#include "stint/jobs/run_status.hpp"
+#include "stint/preempt/signals.hpp"
+
+namespace stint {
+namespace {
+
+using Row = std::vector<std::string>;
+
+/// One line of text, whatever a name or a message holds.
+std::string printable(std::string text) {
+  for (char& c : text) {
+    if (static_cast<unsigned char>(c) < ' ' || c == 0x7f) c = '?';
+  }
+  return text;
+}
+
+std::string percent(std::optional<double> share) {
+  return share ? fmt::format("{:.0f}%", 100 * *share) : "-";
+}
+
+Row row_of(const RunStatus& status) {
+  const std::string reason = status.reason.substr(0, status.reason.find_first_of(":\n"));
+  return {status.rank ? std::to_string(*status.rank) : "-",
+          printable(status.run_dir),
+          status.state,
+          std::to_string(status.step),
+          std::to_string(status.epoch),
+          percent(status.progress),
+          status.best_value
+              ? fmt::format("{} {:.4f}", printable(status.best_metric), *status.best_value)
+              : "-",
+          std::to_string(status.restarts),
+          status.job_id.empty() ? "-" : printable(status.job_id),
+          percent(status.goodput),
+          status.state == "finished" ? "" : printable(reason)};
+}
+
+void print_table(const std::vector<RunStatus>& statuses) {
+  std::vector<Row> rows{
+      {"#", "RUN", "STATE", "STEP", "EPOCH", "DONE", "BEST", "RESTARTS", "JOB", "GOODPUT", "NOTE"}};
+  for (const RunStatus& status : statuses) rows.push_back(row_of(status));
+  std::vector<size_t> widths(rows.front().size());
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const Row& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) line += fmt::format("{:<{}}  ", row[i], widths[i]);
+    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+}
+
+}  // namespace
+
+std::string status_help() {
+  return "Usage: stint status [--json] DIR...\n\n"
+         "One line for each run directory, or for each run in a sweep's directory, the best "
+         "first.\n"
+         "States are running, stopped, finished and failed. Goodput is the share of allocated "
+         "time\n"
+         "that went into training that was kept. --json prints a list with more fields.\n";
+}
+
+int status_command(const Arguments& arguments) {
+  restore_default_signals();
+  FileSystem& files = posix_file_system();
+  bool json = false;
+  std::vector<Path> runs;
+  for (const std::string& argument : arguments) {
+    if (argument == "--json") {
+      json = true;
+    } else if (argument.starts_with('-')) {
+      throw InputError(fmt::format("unknown flag {}. Did you mean --json?", argument));
+    } else {
+      for (const Path& run : find_runs(files, argument)) runs.push_back(run);
+    }
+  }
+  if (runs.empty()) throw InputError("give a run's or a sweep's directory: stint status DIR...");
+  const std::vector<RunStatus> statuses = read_statuses(files, runs);
+  if (json) {
+    Json list = Json::array();
+    for (const RunStatus& status : statuses) list.push_back(status.to_json());
+    fmt::print("{}\n", json_text(list, 2));
+  } else {
+    print_table(statuses);
+  }
+  return 0;
+}
+
+}  // namespace stint

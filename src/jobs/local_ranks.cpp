@@ -1,0 +1,57 @@
+#include "stint/jobs/local_ranks.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <thread>
+
+#include "stint/base/error.hpp"
+#include "stint/comm/world.hpp"
+#include "stint/io/process_table.hpp"
+#include "stint/io/subprocess.hpp"
+#include "stint/preempt/signals.hpp"
+
+namespace stint {
+namespace {
+
+constexpr int kNotFound = 127;
+
+pid_t start_detached(const std::vector<std::string>& words) {
+  const std::vector<char*> pointers = c_strings(words);
+  const pid_t parent = ::getpid();
+  const pid_t child = ::fork();
+  if (child < 0) throw Error("cannot start a process");
+  if (child > 0) return child;
+  // Out of the terminal's reach, so that Ctrl-C comes only to the parent; but never outliving it.
+  ::setsid();
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  if (::getppid() == parent) ::execvp(pointers.front(), pointers.data());
+  ::_exit(kNotFound);
+}
+
+}  // namespace
+
+int run_local_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
+  std::vector<std::string> words = local_mpirun(ranks);
+  words.push_back(std::filesystem::read_symlink("/proc/self/exe"));
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  const pid_t launcher = start_detached(words);
+
+  int status = 0;
+  for (bool passed_on = false; ::waitpid(launcher, &status, WNOHANG) == 0;) {
+    if (const int signal = received_signal(); signal != 0 && !passed_on) {
+      // None may be ready yet. One is enough, as the ranks agree to stop.
+      for (const int rank : own_kind_below(launcher, signal))
+        passed_on |= ::kill(rank, signal) == 0;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  if (shell_code(status) == kNotFound) throw Error("--ranks needs mpirun, which is not on PATH");
+  return shell_code(status);
+}
+
+}  // namespace stint

@@ -1,0 +1,57 @@
+#include "stint/preempt/slurm.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "stint/base/clock.hpp"
+#include "stint/base/environment.hpp"
+#include "stint/io/subprocess.hpp"
+
+namespace stint {
+namespace {
+
+std::string own_job_id() {
+  const auto array = environment_integer("SLURM_ARRAY_JOB_ID");
+  const auto task = environment_integer("SLURM_ARRAY_TASK_ID");
+  if (array && task) return fmt::format("{}_{}", *array, *task);
+  const auto job = environment_integer("SLURM_JOB_ID");
+  return job ? std::to_string(*job) : "";
+}
+
+/// Slurm writes 0 or a word for a time that it does not know.
+std::optional<double> time_from(std::string_view text) {
+  const auto time = parse_real(text);
+  return time > 0 ? time : std::nullopt;
+}
+
+void ask_squeue(SlurmJob& job) {
+  ProgramOptions options{.timeout = 10, .hide_errors = true};
+  options.environment.insert(options.environment.begin(), "SLURM_TIME_FORMAT=%s");
+  const auto answer =
+      run_program({"squeue", "--noheader", "--jobs", job.id, "--format", "%S %e"}, options);
+  if (!answer || answer->code != 0) return;
+  const auto times = split(trim(answer->output), ' ');
+  if (times.size() != 2) return;
+  job.start_time = time_from(times[0]);
+  if (job.end_time <= unix_time()) job.end_time = time_from(times[1]);
+}
+
+}  // namespace
+
+SlurmJob SlurmJob::detect() {
+  SlurmJob job{own_job_id(), time_from(environment("SLURM_JOB_START_TIME").value_or("")),
+               time_from(environment("SLURM_JOB_END_TIME").value_or(""))};
+  // An end that has passed was moved since, or was inherited from the job that submitted this one.
+  if (!job.id.empty() && (!job.start_time || job.end_time <= unix_time())) ask_squeue(job);
+  return job;
+}
+
+std::optional<double> SlurmJob::usable_seconds(double now) const {
+  constexpr double kLongestMargin = 60;
+  if (!end_time) return std::nullopt;
+  const double left = std::max(0.0, *end_time - now);
+  return left - std::min(left / 5, kLongestMargin);
+}
+
+}  // namespace stint

@@ -1,0 +1,139 @@
+#include "stint/train/run_setup.hpp"
+
+#include "stint/base/log.hpp"
+#include "stint/base/phase.hpp"
+#include "stint/base/text.hpp"
+#include "stint/checkpoint/store.hpp"
+#include "stint/config/options.hpp"
+#include "stint/device/cpu.hpp"
+#include "stint/engine/weights_file.hpp"
+#include "stint/train/lane_plan.hpp"
+#include "stint/train/limits.hpp"
+
+namespace stint {
+
+RunSetup::RunSetup(const World& world, FileSystem& files, TrainConfig settings)
+    : config(std::move(settings)), world_(world), ranks_(world.all()), files_(files) {}
+
+void RunSetup::find_start() {
+  recovery = recover_run(ranks_, files_, config.run_dir);
+  start = recovery.checkpoint;
+  if (start && !config.resume.empty()) {
+    log::info("--resume is passed over: the run directory has a checkpoint of its own");
+  } else if (!config.resume.empty() && config.resume != config.run_dir) {
+    start = find_checkpoint(ranks_, files_, config.resume);
+  }
+  ranks_.on_root([&] {
+    history = LaunchHistory::read(files_, config.run_dir);
+    if (start || !history.has_saved) return;
+    throw RunDirectoryError(
+        fmt::format("no checkpoint in {} is usable: its {} shows that it had some, and they are "
+                    "gone. Restore one "
+                    "from a copy, or start again in another --run-dir",
+                    config.run_dir, kMetricsFile));
+  });
+  if (start) {
+    const Checkpoint& checkpoint = *start;
+    const std::string text = share_checkpoint_text(ranks_, files_, checkpoint, kRunFile);
+    ranks_.agree([&] { reading_checkpoint(checkpoint, [&] { saved_ = RunRecord::parse(text); }); });
+  }
+  settle_lanes_and_threads(world_, files_, start ? &saved_.settings : nullptr, config);
+}
+
+void RunSetup::take_data(RunData loaded) {
+  data = std::move(loaded);
+  config.data = data.resolved;
+  if (config.patience && data.validation.size() == 0) {
+    throw AgreedError("--patience needs validation data", ExitCode::kBadInput);
+  }
+}
+
+void RunSetup::build_model() {
+  const int64_t threads = config.threads.value_or(1);
+  record = {settings_of(config), parse_json(data.identity), init_weights_checksum(),
+            parse_json(ranks_.from_root([&] { return json_text(describe_machine(threads)); }))};
+  if (ranks_.any(record.machine["processor"] != processor_kind())) {
+    log::warn(
+        "the ranks run on different kinds of processor, so another layout of the ranks may "
+        "give other bits");
+  }
+  ranks_.agree([&] {
+    if (start) changed_ = check_resume(saved_, record, config.allow_change);
+    configure_compute(static_cast<int>(threads));
+    state_ = std::make_unique<RunState>(config, data, ranks_);
+  });
+  if (start && record.init_weights.empty()) record.init_weights = saved_.init_weights;
+}
+
+/// A resume does not need the file, and only compares it if it is still there.
+std::string RunSetup::init_weights_checksum() const {
+  return ranks_.from_root([&]() -> std::string {
+    if (config.init_weights.empty()) return "";
+    if (std::filesystem::is_regular_file(config.init_weights)) {
+      return checksum_of(*files_.open(config.init_weights));
+    }
+    if (start) return "";
+    throw InputError("--init-weights: there is no file " + config.init_weights);
+  });
+}
+
+void RunSetup::restore() {
+  if (start) {
+    state_->load(ranks_, files_, *start, changed_);
+    phases().step = state_->progress.step;
+    settle_best(*start);
+  } else if (!config.init_weights.empty()) {
+    ranks_.agree([&] {
+      try {
+        load_weights(SafetensorsReader(files_, config.init_weights), state_->engine.state_dict());
+      } catch (const Error& error) {
+        throw InputError(fmt::format("--init-weights: {}", error.what()));
+      }
+    });
+  }
+}
+
+void RunSetup::settle_best(const Checkpoint& checkpoint) {
+  if (!checkpoint.manifest.best) return;
+  const Position best = *checkpoint.manifest.best;
+  const Path path = Path(config.run_dir) / kCheckpointsFolder / best.name();
+  if (ranks_.any(ranks_.is_root() && !files_.exists(path))) {
+    log::warn("the best checkpoint so far, {}, is not in this run directory: `best` starts afresh",
+              best.name());
+    state_->best.clear();
+  } else if (!state_->best.get() && !finished()) {
+    log::warn(
+        "the best metric or what it is measured on has changed: `best` starts afresh, and {} is "
+        "kept for good",
+        best.name());
+    former_best = best;
+  }
+}
+
+bool RunSetup::finished() const { return recovery.checkpoint && run_is_finished(config, *state_); }
+
+void RunSetup::describe() const {
+  const int64_t steps_per_epoch = state_->train_sampler.steps_per_epoch();
+  log::info("data: {} training and {} validation samples of {}{}", data.train.size(),
+            data.validation.size(), data.info.input.text(),
+            data.info.classes > 0 ? fmt::format(", {} classes", data.info.classes) : "");
+  log::info("model: {} with {} parameters; {} loss; {}", config.model.name,
+            state_->engine.layout().parameters(), config.loss, config.optimizer.name);
+  log::info("batch: {} of {} samples, {} per epoch, {} per rank", counted(config.lanes(), "lane"),
+            config.batch_size, counted(steps_per_epoch, "step"),
+            counted(config.threads.value_or(1), "thread"));
+  if (data.info.classes == 1) log::warn("every label is 0, so there is nothing to learn");
+  if (config.optimizer.momentum != 0 && config.optimizer.name != "sgd") {
+    log::warn("--momentum has no effect on {}", config.optimizer.name);
+  }
+  if (const auto warning = state_->schedule.warning(horizon_of(config, steps_per_epoch))) {
+    log::warn("{}", *warning);
+  }
+  if (start) {
+    log::info("resuming from {}", start->directory.string());
+  } else {
+    log::info("starting a new run in {}", config.run_dir);
+  }
+}
+
+}  // namespace stint

@@ -1,0 +1,312 @@
+"""The batch scripts on a real Slurm cluster."""
+
+import json
+import re
+import shutil
+import signal
+import time
+
+import pytest
+from runs import Run, flags
+
+from jobs import ROOT, Fault, wait_until
+
+SCRIPTS = ROOT / "slurm"
+
+
+class Gate:
+    """Holds each launch in mid-run until a signal comes, for as long as it is shut."""
+
+    def __init__(self, folder):
+        self.file = folder / "gate"
+        self.file.touch()
+        self.env = Fault(
+            "metrics.jsonl", "write", pause=True, first=8, times=1, while_exists=self.file
+        ).variables()
+
+    def open(self):
+        self.file.unlink()
+
+    @staticmethod
+    def wait_for(log, count=1):
+        wait_until(
+            lambda: log.exists() and log.read_text().count("paused by the test") >= count, log
+        )
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path)
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "job.log"
+
+
+@pytest.fixture
+def sbatch(slurm, run, log):
+    def submit(*options, script="train.sbatch", env=None, **changes):
+        return slurm.sbatch(
+            "-o", log, *options, SCRIPTS / script, *run.command(**changes)[2:], env=env
+        )
+
+    return submit
+
+
+def test_two_nodes_preempted_three_times(slurm, sbatch, run, untouched, gate, log):
+    job = sbatch("-N", "2", "-n", "3", env=gate.env)
+    for count in (1, 2, 3):
+        gate.wait_for(log, count)
+        if count == 3:
+            gate.open()
+        slurm.preempt(job)
+    assert slurm.outcome(job) == ("COMPLETED", 3), log.read_text()
+    assert [stop["reason"] for stop in run.records("stop")] == ["SIGTERM"] * 3 + ["finished"]
+    assert log.read_text().count("3 ranks on 2 nodes") == 4
+    assert (
+        log.read_text().count("Slurm names no end") + log.read_text().count("time limit leaves")
+        == 4
+    )
+    untouched.check(run)
+
+
+@pytest.mark.parametrize(
+    ("script", "options"),
+    [
+        ("train.sbatch", ["-p", "abrupt"]),
+        ("train-mpirun.sbatch", ["-p", "abrupt"]),
+        ("train-mpirun.sbatch", ["-N", "2"]),
+    ],
+    ids=["srun without grace", "mpirun without grace", "mpirun on two nodes"],
+)
+def test_other_preemptions(slurm, sbatch, run, untouched, gate, log, script, options):
+    job = sbatch("-n", "2", *options, script=script, env=gate.env, save_steps=2)
+    gate.wait_for(log)
+    gate.open()
+    slurm.preempt(job)
+    assert slurm.outcome(job) == ("COMPLETED", 1), log.read_text()
+    assert run.records("start")[1]["resumed_from"]
+    untouched.check(run)
+
+
+@pytest.mark.parametrize("target", [[], ["--batch"]], ids=["ranks", "batch shell"])
+def test_a_warning_signal_requeues(slurm, sbatch, run, untouched, gate, log, target):
+    job = sbatch("-n", "2", "--time", "10", env=gate.env)
+    gate.wait_for(log)
+    gate.open()
+    slurm.run("scancel", "--signal", "USR1", *target, job)
+    assert slurm.outcome(job) == ("COMPLETED", 1), log.read_text()
+    assert run.records("stop")[0]["reason"] == "SIGUSR1"
+    assert 400 < int(re.search(r"leaves this launch (\d+) s", log.read_text())[1]) <= 540
+    untouched.check(run)
+
+
+@pytest.mark.slow
+def test_the_real_time_limit(slurm, run, untouched, log, tmp_path):
+    run.settings.update(
+        data_path="synthetic", val_path=None, num_samples=10**12, epochs=None, log_interval=10_000
+    )
+    limit = tmp_path / "limit.yaml"
+    limit.write_text("max-steps: 1e12")
+    job = slurm.sbatch(
+        "-o",
+        log,
+        "-n",
+        "2",
+        "--time",
+        "1",
+        SCRIPTS / "train.sbatch",
+        *run.command(config=limit)[2:],
+    )
+    stop = wait_until(lambda: run.records("stop"))[0]
+    limit.write_text(f"max-steps: {stop['step'] + 100}")
+    assert slurm.outcome(job) == ("COMPLETED", 1), log.read_text()
+    assert stop["reason"] == "time-limit"
+    run.settings["max_steps"] = stop["step"] + 100
+    untouched.check(run)
+
+
+def test_the_jobs_end_time_stops_a_launch_with_no_signal(run):
+    run.start(2, epochs=10**9, env={"SLURM_JOB_END_TIME": str(int(time.time()) + 3)}).expect(75)
+    assert run.records("stop")[0]["reason"] == "time-limit"
+
+
+def test_stint_asks_slurm_for_the_end_time_itself(slurm, run):
+    output = slurm.run("srun", "--time", "10", "--mpi=pmix", "-n", "2", *run.command())
+    assert 400 < int(re.search(r"leaves this launch (\d+) s", output)[1]) <= 540
+
+
+def test_a_cancelled_job_saves_and_stays_cancelled(slurm, sbatch, run, gate, log):
+    job = sbatch("-n", "2", env=gate.env)
+    gate.wait_for(log)
+    slurm.run("scancel", job)
+    assert slurm.outcome(job) == ("CANCELLED", 0)
+    assert run.state()["progress"]["step"] == run.records("stop")[0]["step"] > 0
+
+
+def test_a_rank_that_dies_is_requeued_within_the_limit(slurm, sbatch, run, log):
+    crash = Fault("part1.h5", "pread", signal=signal.SIGKILL)
+    job = sbatch("-n", "2", env=crash.variables(), max_failed_launches=2)
+    assert slurm.outcome(job) == ("FAILED", 1), log.read_text()
+    status = json.loads(slurm.run("stint", "status", "--json", run.path))[0]
+    assert (status["state"], status["reason"][:19]) == ("failed", "2 launches in a row")
+
+
+@pytest.mark.parametrize(
+    ("changes", "state", "said"),
+    [
+        ({}, "COMPLETED", "the run is finished"),
+        ({"lr": 1e39, "optimizer": "sgd"}, "FAILED", "exited 4"),
+        ({"lr": "fast"}, "FAILED", "not valid"),
+        ({"data_path": "/no/such/place"}, "FAILED", "exited 2"),
+    ],
+    ids=["finished", "diverged", "bad flag", "bad data"],
+)
+def test_what_is_not_requeued(slurm, sbatch, log, changes, state, said):
+    assert slurm.outcome(sbatch("-n", "2", **changes)) == (state, 0), log.read_text()
+    assert re.search(f"not requeueing: .*{said}", log.read_text())
+
+
+def test_a_stop_file_is_not_requeued(slurm, sbatch, run, log):
+    job = sbatch("-n", "2", epochs=10**9)
+    wait_until(run.link)
+    (run.path / "STOP").touch()
+    assert slurm.outcome(job) == ("FAILED", 0)
+    assert "STOP exists" in log.read_text()
+
+
+def test_ranks_without_slurms_commands(slurm, sbatch, run, untouched, gate, log, tmp_path):
+    # As a container's wrapper would, this hides the machine's programs from stint.
+    wrapper = tmp_path / "bin" / "stint"
+    wrapper.parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\nPATH=/nowhere exec "{shutil.which("stint")}" "$@"\n')
+    wrapper.chmod(0o755)
+    job = sbatch(
+        "-n", "2", "--time", "10", env={**gate.env, "PATH": f"{wrapper.parent}:{slurm.env['PATH']}"}
+    )
+    gate.wait_for(log)
+    gate.open()
+    slurm.preempt(job)
+    assert slurm.outcome(job) == ("COMPLETED", 1), log.read_text()
+    assert run.records("stop")[0]["exit_code"] == 75
+    assert log.read_text().count("time limit leaves") == 2
+    untouched.check(run)
+
+
+def test_plain_srun_is_refused_with_the_cure(slurm, run):
+    result = slurm.attempt("srun", "-n", "2", *run.command())
+    assert result.returncode == 2
+    assert result.stderr.count("srun --mpi=pmix") == 1
+    assert not run.path.exists()
+
+
+def test_srun_with_different_flags_is_refused(slurm, run):
+    script = 'exec "$@" --seed "$SLURM_PROCID"'
+    result = slurm.attempt(
+        "srun", "--mpi=pmix", "-n", "2", "sh", "-c", script, "sh", *run.command()
+    )
+    assert result.returncode == 2
+    assert result.stderr.count("--seed is 0 on rank 0 and 1 on rank 1") == 1
+
+
+def write_sweep(path, run, **parts):
+    base = {name: str(value) for name, value in run.settings.items() if name != "lr"}
+    path.write_text(json.dumps({"base": base, **parts}))
+    return path
+
+
+def test_only_the_preempted_task_is_requeued_even_if_it_is_the_last(
+    slurm, run, untouched, gate, tmp_path
+):
+    sweep = write_sweep(tmp_path / "sweep.yaml", run, grid={"lr": [0.01, 0.02]})
+    options = ["--array", "0-1", "-n", "2", "--exclusive", "-o", tmp_path / "%a.log"]
+    job = slurm.sbatch(
+        *options, SCRIPTS / "sweep.sbatch", sweep, "--run-dir", run.path, env=gate.env
+    )
+    for task in "01":
+        gate.wait_for(tmp_path / f"{task}.log")
+    assert slurm.show(f"{job}_1", "JobID") == job
+    gate.open()
+    slurm.preempt(f"{job}_1")
+    wait_until(lambda: "finished at" in (tmp_path / "1.log").read_text())
+    assert (slurm.show(f"{job}_0", "State"), slurm.show(f"{job}_0", "RestartCnt")) == (
+        "RUNNING",
+        "0",
+    )
+    untouched.check(Run(run.path / "lr=0.02", **{**run.settings, "lr": 0.02}))
+
+
+def test_a_preempted_sweep_equals_its_twins_and_is_ranked(slurm, run, untouched, gate, tmp_path):
+    sweep = write_sweep(tmp_path / "sweep.yaml", run, grid={"lr": ["1e-3", 0.01], "seed": [0, 1]})
+    submit = ["stint", "submit", "--sweep", sweep, "--run-dir", run.path]
+    options = ["--", "-n", "2", "--exclusive"]
+    job = slurm.run(*submit, "--throttle", "2", *options, env=gate.env).split()[-1]
+    for task in "01":
+        gate.wait_for(run.path / "submissions" / "1" / f"task-{task}.log")
+
+    def status():
+        return json.loads(slurm.run("stint", "status", "--json", run.path))
+
+    assert [(s["state"], s["job_id"]) for s in status()] == [
+        (state, f"{job}_{task}") for task, state in enumerate(["running"] * 2 + ["stopped"] * 2)
+    ]
+    assert slurm.run(*submit, *options) == "Nothing to submit"
+    # Queued tasks keep the settings that they were submitted with.
+    write_sweep(sweep, run, grid={"seed": [1, 0], "lr": [0.5, 0.01, 0.001]})
+    gate.open()
+    for task in "01":
+        slurm.preempt(f"{job}_{task}")
+    assert [slurm.outcome(f"{job}_{task}") for task in range(4)] == [
+        ("COMPLETED", n) for n in (1, 1, 0, 0)
+    ]
+
+    best = {}
+    for lr in (0.001, 0.01):
+        for seed in (0, 1):
+            member = Run(
+                run.path / f"lr={lr},seed={seed}", **{**run.settings, "lr": lr, "seed": seed}
+            )
+            untouched.check(member)
+            best[str(member.path)] = min(epoch["val_loss"] for epoch in member.records("epoch"))
+    ranked = status()
+    assert [(s["run_dir"], s["best_value"]) for s in ranked] == sorted(
+        best.items(), key=lambda item: item[1]
+    )
+    assert [(s["rank"], s["state"], s["restarts"]) for s in ranked if "0.001" in s["run_dir"]] == [
+        (3, "finished", 1),
+        (4, "finished", 1),
+    ]
+    assert all(0 < s["goodput"] < 1 for s in ranked)
+
+    # Submitting the edited sweep queues only its two new runs.
+    assert "#SBATCH --array=0,3\n" in slurm.run(*submit, "--dry-run")
+
+
+@pytest.mark.parametrize("launcher", [[], ["--mpirun"]], ids=["srun", "mpirun"])
+def test_submitted_text_stays_text(slurm, run, untouched, shards, tmp_path, launcher):
+    folder = tmp_path / "a b'c\"d $HOME `touch x` $(touch x) %j\n#SBATCH -n 99\r;é"
+    folder.mkdir()
+    data = shutil.copytree(shards / "train", folder / folder.name)
+    words = flags(**{**run.settings, "data_path": data.name, "run_dir": "run"})
+    options = ["-n", "2", "--comment", folder.name, "--chdir", tmp_path]
+    job = slurm.run("stint", "submit", *launcher, *words, "--", *options, cwd=folder).split()[-1]
+    assert slurm.outcome(job) == ("COMPLETED", 0)
+    run.path = folder / "run"
+    untouched.check(run)
+    assert not list(tmp_path.rglob("x"))
+    kept = run.path / "submissions" / "1"
+    assert "finished at step 33" in (kept / "job.log").read_text()
+    assert (kept / "job.sbatch").read_text().startswith("#!/bin/bash")
+    assert slurm.run("stint", "submit", *words, cwd=folder) == "Nothing to submit"
+
+
+def test_submit_refuses_a_run_that_is_queued_and_passes_on_sbatchs_refusal(slurm, run):
+    submit = ["stint", "submit", *run.command()[2:], "--"]
+    refused = slurm.attempt(*submit, "-p", "nowhere")
+    assert refused.returncode == 2
+    assert "invalid partition" in refused.stderr
+    job = slurm.run(*submit, "--hold").split()[-1]
+    again = slurm.attempt(*submit)
+    assert again.returncode == 3
+    assert f"as job {job}" in again.stderr
