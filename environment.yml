@@ -19,6 +19,9 @@ dependencies:
   - spdlog=1.17.0
   - nlohmann_json=3.12.0
   - xxhash=0.8.3
+  - libdeflate=1.25
+  - liblzf=3.6
+  - hdf5plugin=6.0.0
   # Tests and baselines
   - gtest=1.17.0
   - gmock=1.17.0

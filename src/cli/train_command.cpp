@@ -71,7 +71,7 @@ int train_command(const Arguments& arguments) {
   }
   std::fflush(stdout);
   world.finish();
-  return static_cast<int>(code);
+  return hand_over_exit_code(static_cast<int>(code), world.all().is_root());
 }
 
 }  // namespace stint

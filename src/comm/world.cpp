@@ -110,9 +110,7 @@ std::vector<std::string> local_mpirun(int64_t ranks) {
   std::vector<std::string> words{launcher, "-n", std::to_string(ranks)};
 #if defined(OMPI_MAJOR_VERSION)
   // Unbound, so that ranks can use several cores, and two runs do not both take the first ones.
-  words.insert(words.end(),
-               {"--oversubscribe", "--bind-to", "none", "--mca",
-                OMPI_MAJOR_VERSION >= 5 ? "prte_execute_quiet" : "orte_execute_quiet", "1"});
+  words.insert(words.end(), {"--oversubscribe", "--bind-to", "none"});
 #endif
   return words;
 }

@@ -1,6 +1,8 @@
 #include "stint/jobs/local_ranks.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,8 +10,11 @@
 #include <filesystem>
 #include <thread>
 
+#include "stint/base/environment.hpp"
 #include "stint/base/error.hpp"
 #include "stint/comm/world.hpp"
+#include "stint/io/descriptor.hpp"
+#include "stint/io/file_system.hpp"
 #include "stint/io/process_table.hpp"
 #include "stint/io/subprocess.hpp"
 #include "stint/preempt/signals.hpp"
@@ -18,6 +23,7 @@ namespace stint {
 namespace {
 
 constexpr int kNotFound = 127;
+constexpr const char* kCodeFileVariable = "STINT_EXIT_CODE_FILE";
 
 pid_t start_detached(const std::vector<std::string>& words) {
   const std::vector<char*> pointers = c_strings(words);
@@ -39,6 +45,9 @@ int run_local_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
   std::vector<std::string> words = local_mpirun(ranks);
   words.push_back(std::filesystem::read_symlink("/proc/self/exe"));
   words.insert(words.end(), arguments.begin(), arguments.end());
+  const Descriptor code_file(::memfd_create("stint-exit-code", MFD_CLOEXEC));
+  const std::string code_path = fmt::format("/proc/{}/fd/{}", ::getpid(), code_file.get());
+  set_environment(kCodeFileVariable, code_path.c_str());
   const pid_t launcher = start_detached(words);
 
   int status = 0;
@@ -51,7 +60,16 @@ int run_local_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   if (shell_code(status) == kNotFound) throw Error("--ranks needs mpirun, which is not on PATH");
-  return shell_code(status);
+  const auto handed_over = parse_integer(posix_file_system().read_note(code_path));
+  return static_cast<int>(handed_over.value_or(shell_code(status)));
+}
+
+int hand_over_exit_code(int code, bool is_root) {
+  const auto path = environment(kCodeFileVariable);
+  if (!path) return code;
+  const bool lost =
+      is_root && failure_of([&] { posix_file_system().write_text(*path, std::to_string(code)); });
+  return lost ? code : 0;
 }
 
 }  // namespace stint

@@ -1,16 +1,48 @@
 #include "stint/preempt/watchdog.hpp"
 
+#include <poll.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
 
+#include "stint/base/environment.hpp"
 #include "stint/base/error.hpp"
 #include "stint/base/log.hpp"
 #include "stint/base/text.hpp"
 
 namespace stint {
+namespace {
+
+/// After a link is cut, mpirun waits for its daemons on the other side until TCP gives up, which
+/// takes a quarter of an hour. So leave a process behind that ends this rank's own mpirun if it
+/// lingers.
+void see_that_mpirun_ends() {
+  constexpr int kGraceMilliseconds = 10'000;
+  if (environment_integer("OMPI_COMM_WORLD_LOCAL_SIZE") ==
+      environment_integer("OMPI_COMM_WORLD_SIZE"))
+    return;
+  const pid_t parent = ::getppid();
+
+  const auto handle = static_cast<int>(::syscall(SYS_pidfd_open, parent, 0));
+  std::string program;
+  std::ifstream(fmt::format("/proc/{}/comm", parent)) >> program;
+  if (handle < 0 || (program != "mpirun" && program != "prterun" && program != "orterun")) return;
+  // Not fork(), whose handlers take locks that the stuck thread may hold.
+  if (::syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) != 0) return;
+  ::setsid();
+  ::dup2(handle, 0);
+  for (int other = 1; other < 4096; ++other) ::close(other);  // mpirun waits for its ranks' pipes.
+  pollfd ended{0, POLLIN, 0};
+  if (::poll(&ended, 1, kGraceMilliseconds) == 0)
+    ::syscall(SYS_pidfd_send_signal, 0, SIGKILL, nullptr, 0);
+  ::_exit(0);
+}
+
+}  // namespace
 
 Watchdog::Watchdog(double timeout, bool is_root)
     : timeout_(timeout),
@@ -37,6 +69,7 @@ void Watchdog::check(Watch& watch) const {
   // The log may be on the file system that hangs.
   std::signal(SIGALRM, [](int) { std::_Exit(static_cast<int>(ExitCode::kRunAgain)); });
   ::alarm(1);
+  see_that_mpirun_ends();
   log::write(log::Level::kError,
              fmt::format("hung for {:.1f} s after step {}, while {}{} (--hang-timeout is {}). Run "
                          "the same command again to go on from the last checkpoint",

@@ -248,8 +248,8 @@ def test_a_preempted_sweep_equals_its_twins_and_is_ranked(slurm, run, untouched,
     def status():
         return json.loads(slurm.run("stint", "status", "--json", run.path))
 
-    assert [(s["state"], s["job_id"]) for s in status()] == [
-        (state, f"{job}_{task}") for task, state in enumerate(["running"] * 2 + ["stopped"] * 2)
+    assert sorted((s["job_id"], s["state"]) for s in status()) == [
+        (f"{job}_{task}", state) for task, state in enumerate(["running"] * 2 + ["stopped"] * 2)
     ]
     assert slurm.run(*submit, *options) == "Nothing to submit"
     # Queued tasks keep the settings that they were submitted with.

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 
 import psutil
@@ -88,7 +89,7 @@ def test_a_cut_link_ends_the_job_and_the_restart_is_the_same(hosts, run, untouch
     hosts.set_link("down")
     wait_until(lambda: not any(map(is_running, ranks)), "the watchdogs")
     assert "waiting for another rank" in job.wait_for(lambda: job.errors)[0]
-    job.expect(75)
+    job.expect(-signal.SIGKILL)  # mpirun itself would wait for the other host.
 
     hosts.set_link("up")
     run.settings["epochs"] = run.state()["train_sampler"]["epoch"] + 3
