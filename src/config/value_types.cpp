@@ -19,7 +19,7 @@ namespace {
 
 /// A type whose value is one piece of text. `parse` returns nothing for text that will not do.
 template <typename T, typename Parse>
-Type<T> scalar(std::string placeholder, const std::string& expected, Parse parse) {
+Type<T> scalar(std::string placeholder, const std::string& expected, const Parse& parse) {
   return {std::move(placeholder), [=](const Json& value, const Path&) -> T {
             const std::optional<T> parsed =
                 value.is_structured() ? std::nullopt : parse(setting_text(value));

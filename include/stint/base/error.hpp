@@ -48,7 +48,7 @@ inline ExitCode exit_code_of(const std::exception& exception) {
 
 /// Runs `work`, and returns what it threw, or null. For an error that has to wait its turn.
 template <typename Work>
-std::exception_ptr failure_of(Work work) {
+std::exception_ptr failure_of(const Work& work) {
   try {
     work();
     return nullptr;
