@@ -4,6 +4,8 @@ project(stint VERSION 0.1.0 LANGUAGES C CXX)
 option(STINT_TESTS "Build the tests, which need GoogleTest" OFF)
 option(STINT_WERROR "Treat compiler warnings as errors" OFF)
 
+set(STINT_HDF5_PLUGINS "" CACHE PATH "A folder of HDF5 filter plugins to search besides HDF5_PLUGIN_PATH")
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()

@@ -11,7 +11,7 @@ VENDOR_HOMES = {
     r"(torch|ATen|c10)/": ("src/model", "src/engine", "include/stint/model"),
     r"oneapi/": ("src/model",),
     r"mpi\.h": ("src/comm",),
-    r"hdf5\.h": ("src/data",),
+    r"(hdf5|libdeflate|lzf)\.h": ("src/data",),
     r"(spdlog/|xxhash\.h)": ("src/base",),
     r"yaml-cpp/": ("src/config",),
     r"cxxopts": ("src/cli",),

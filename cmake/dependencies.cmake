@@ -17,7 +17,7 @@ endif()
 
 # For libraries that ship no CMake package, or one that asks for more than Stint uses.
 function(stint_find_library name header)
-  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES lib${name} REQUIRED)
   find_library(${name}_LIBRARY ${name} REQUIRED)
   add_library(stint::${name} UNKNOWN IMPORTED)
   set_target_properties(stint::${name} PROPERTIES
@@ -26,4 +26,6 @@ function(stint_find_library name header)
 endfunction()
 
 stint_find_library(xxhash xxhash.h)
+stint_find_library(deflate libdeflate.h)
+stint_find_library(lzf lzf.h)
 stint_find_library(dnnl oneapi/dnnl/dnnl.h)

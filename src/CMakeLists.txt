@@ -24,10 +24,15 @@ stint_module(comm
 set_property(SOURCE comm/world.cpp PROPERTY COMPILE_DEFINITIONS STINT_MPIEXEC="${MPIEXEC_EXECUTABLE}")
 
 stint_module(data
-  SOURCES discovery.cpp hdf5_file.cpp hdf5_virtual.cpp loader.cpp memory_source.cpp permutation.cpp run_data.cpp
-          sampler.cpp shard_index.cpp subset.cpp synthetic_source.cpp
+  SOURCES block_cache.cpp column.cpp data_identity.cpp dataset_choice.cpp discovery.cpp hdf5_array.cpp
+          hdf5_chunks.cpp hdf5_filters.cpp hdf5_handle.cpp hdf5_types.cpp hdf5_virtual.cpp
+          hdf5_writer.cpp loader.cpp memory_source.cpp pack.cpp permutation.cpp run_data.cpp
+          sampler.cpp shard_index.cpp stream_order.cpp stream_plan.cpp streaming_source.cpp
+          subset.cpp synthetic_source.cpp validation_split.cpp
   USES comm
-  VENDOR HDF5::HDF5)
+  VENDOR HDF5::HDF5 stint::deflate stint::lzf)
+set_property(SOURCE data/hdf5_filters.cpp
+  PROPERTY COMPILE_DEFINITIONS STINT_HDF5_PLUGINS="${STINT_HDF5_PLUGINS}")
 
 stint_module(optim
   SOURCES schedule.cpp sharded_optimizer.cpp update_rule.cpp
@@ -53,7 +58,7 @@ stint_module(model
 target_precompile_headers(stint_model PRIVATE <torch/nn/module.h> <torch/autograd.h>)
 
 stint_module(engine
-  SOURCES engine.cpp weights_file.cpp
+  SOURCES engine.cpp tensor_allocator.cpp weights_file.cpp
   USES metrics model optim
   VENDOR torch)
 target_precompile_headers(stint_engine REUSE_FROM stint_model)
@@ -76,8 +81,8 @@ foreach(script train.sbatch train-mpirun.sbatch)
 endforeach()
 
 stint_module(cli
-  SOURCES main.cpp requeue_command.cpp status_command.cpp submit_command.cpp train_command.cpp
-          train_flags.cpp verify_command.cpp
+  SOURCES inspect_command.cpp main.cpp pack_command.cpp requeue_command.cpp status_command.cpp
+          submit_command.cpp table.cpp train_command.cpp train_flags.cpp verify_command.cpp
   USES jobs
   VENDOR cxxopts::cxxopts)
 # std::regex overflows the stack on a long argument, and stops at a newline.

@@ -17,6 +17,7 @@ stint_test_program(unit_tests
     data/discovery_test.cpp
     data/permutation_test.cpp
     data/sampler_test.cpp
+    data/stream_order_test.cpp
     device/kernels_test.cpp
     io/safetensors_test.cpp
     metrics/metrics_test.cpp
@@ -34,6 +35,8 @@ foreach(ranks 1 2 3 4 7)
     COMMAND "${MPIEXEC_EXECUTABLE}" --oversubscribe -n ${ranks} $<TARGET_FILE:mpi_tests> --gtest_brief=1)
   set_tests_properties(Mpi.On${ranks}Ranks PROPERTIES TIMEOUT 300)
 endforeach()
+
+stint_test_program(dump_array SOURCES support/dump_array.cpp LIBRARIES stint_data)
 
 add_library(fault_shim MODULE support/fault_shim.cpp)
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("jobs", "runs", "chaos", "cluster")
+pytest.register_assert_rewrite("jobs", "runs", "chaos", "cluster", "against_h5py")
 
 from runs import Run, Untouched  # noqa: E402
 from shards import write_classes  # noqa: E402

@@ -21,6 +21,8 @@ std::string Checksum::hex() const {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
+uint64_t Checksum::short_form() const { return XXH3_128bits_digest(state_.get()).high64; }
+
 std::string checksum_of(Bytes bytes) {
   Checksum checksum;
   checksum.add(bytes);

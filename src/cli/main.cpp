@@ -10,7 +10,7 @@
 #include "stint/base/version.hpp"
 #include "stint/cli/commands.hpp"
 #include "stint/comm/world.hpp"
-#include "stint/data/hdf5_file.hpp"
+#include "stint/data/hdf5_array.hpp"
 #include "stint/engine/engine.hpp"
 #include "stint/preempt/signals.hpp"
 
@@ -29,6 +29,9 @@ constexpr std::array kCommands{
     Command{"submit", "Queue a run or a sweep on Slurm", submit_command, submit_help},
     Command{"status", "Show how runs stand", status_command, status_help},
     Command{"verify", "Check every checkpoint of a run", verify_command, verify_help},
+    Command{"inspect", "Show what data holds, and how it would be read", inspect_command,
+            inspect_help},
+    Command{"pack", "Rewrite data as shuffled shards", pack_command, pack_help},
     Command{"should-requeue", "Tell a batch script whether to launch again", requeue_command,
             requeue_help},
 };

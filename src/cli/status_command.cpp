@@ -2,21 +2,12 @@
 #include <nlohmann/json.hpp>
 
 #include "stint/cli/commands.hpp"
+#include "stint/cli/table.hpp"
 #include "stint/jobs/run_status.hpp"
 #include "stint/preempt/signals.hpp"
 
 namespace stint {
 namespace {
-
-using Row = std::vector<std::string>;
-
-/// One line of text, whatever a name or a message holds.
-std::string printable(std::string text) {
-  for (char& c : text) {
-    if (static_cast<unsigned char>(c) < ' ' || c == 0x7f) c = '?';
-  }
-  return text;
-}
 
 std::string percent(std::optional<double> share) {
   return share ? fmt::format("{:.0f}%", 100 * *share) : "-";
@@ -24,34 +15,25 @@ std::string percent(std::optional<double> share) {
 
 Row row_of(const RunStatus& status) {
   const std::string reason = status.reason.substr(0, status.reason.find_first_of(":\n"));
-  return {status.rank ? std::to_string(*status.rank) : "-",
-          printable(status.run_dir),
-          status.state,
-          std::to_string(status.step),
-          std::to_string(status.epoch),
-          percent(status.progress),
-          status.best_value
-              ? fmt::format("{} {:.4f}", printable(status.best_metric), *status.best_value)
-              : "-",
-          std::to_string(status.restarts),
-          status.job_id.empty() ? "-" : printable(status.job_id),
-          percent(status.goodput),
-          status.state == "finished" ? "" : printable(reason)};
+  return {
+      status.rank ? std::to_string(*status.rank) : "-",
+      status.run_dir.string(),
+      status.state,
+      std::to_string(status.step),
+      std::to_string(status.epoch),
+      percent(status.progress),
+      status.best_value ? fmt::format("{} {:.4f}", status.best_metric, *status.best_value) : "-",
+      std::to_string(status.restarts),
+      status.job_id.empty() ? "-" : status.job_id,
+      percent(status.goodput),
+      status.state == "finished" ? "" : reason};
 }
 
-void print_table(const std::vector<RunStatus>& statuses) {
+void print_statuses(const std::vector<RunStatus>& statuses) {
   std::vector<Row> rows{
       {"#", "RUN", "STATE", "STEP", "EPOCH", "DONE", "BEST", "RESTARTS", "JOB", "GOODPUT", "NOTE"}};
   for (const RunStatus& status : statuses) rows.push_back(row_of(status));
-  std::vector<size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  for (const Row& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i) line += fmt::format("{:<{}}  ", row[i], widths[i]);
-    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
-  }
+  print_table(rows);
 }
 
 }  // namespace
@@ -86,7 +68,7 @@ int status_command(const Arguments& arguments) {
     for (const RunStatus& status : statuses) list.push_back(status.to_json());
     fmt::print("{}\n", json_text(list, 2));
   } else {
-    print_table(statuses);
+    print_statuses(statuses);
   }
   return 0;
 }

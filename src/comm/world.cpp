@@ -73,6 +73,16 @@ void World::abort(ExitCode code) const {
   std::_Exit(static_cast<int>(code));
 }
 
+SoloWorld::SoloWorld() {
+  if (world.all().size() == 1) return;
+  world.finish();
+  throw InputError("this command runs as one process: start it without mpirun or srun");
+}
+
+SoloWorld::~SoloWorld() {
+  failure_of([&] { world.finish(); });
+}
+
 Launcher Launcher::detect() {
   struct Variables {
     const char* launcher;

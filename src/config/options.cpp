@@ -57,6 +57,11 @@ void add_data(Table& table) {
             &C::data, &D::val_fraction);
   table.add("split-seed", kResult, integer(0), "Chooses the held-out samples", &C::data,
             &D::split_seed);
+  table.add("split-by", kResult, choice({"sample", "block", "shard"}),
+            "What is held out together; streamed data takes at least blocks", &C::data,
+            &D::split_by);
+  table.add("sample-axis", kResult, choice({"auto", "first", "last"}),
+            "The axis that counts the samples", &C::data, &D::sample_axis);
   table.add("input", kResult, name(), "Dataset of inputs in each file; guessed if it is clear",
             &C::data, &D::input);
   table.add("target", kResult, name(), "Dataset of targets in each file; guessed if it is clear",
@@ -73,8 +78,8 @@ void add_data(Table& table) {
             "Number of classes, else the largest label + 1", &C::data, &D::num_classes);
   table.add("num-workers", kFree, integer(0, 256), "Threads per rank that prepare batches ahead",
             &C::num_workers);
-  table.add("memory-budget", kFree, size(), "Memory for data on each node", &C::data,
-            &D::memory_budget);
+  table.add("memory-budget", kFree, size(), "Memory for data on each node; more is streamed",
+            &C::data, &D::memory_budget);
   table.add("drop-last", kResult, on_or_off(), "Leave out an epoch's short last step",
             &C::drop_last);
   table.add("no-shuffle", kResult, on_or_off(), "Train in file order", &C::no_shuffle);

@@ -8,7 +8,7 @@
 
 #include "stint/base/error.hpp"
 #include "stint/base/text.hpp"
-#include "stint/data/hdf5_file.hpp"
+#include "stint/data/hdf5_array.hpp"
 
 namespace stint {
 namespace {
@@ -68,8 +68,25 @@ void add_file(const Path& path, bool named, std::vector<Path>& shards) {
                                             : " is not an HDF5 file"));
 }
 
+/// `inventory.txt` has a title line, then `COUNT FILENAME` lines. It tells of a copy that was cut
+/// short.
+void check_inventory(const Path& folder) {
+  const Path inventory = folder / "inventory.txt";
+  if (!std::filesystem::is_regular_file(inventory)) return;
+  const auto lines = split(posix_file_system().read_text(inventory, int64_t{64} << 20U), '\n');
+  for (const std::string& line : std::span(lines).subspan(1)) {
+    const size_t gap = line.find_first_of(" \t");
+    if (gap == std::string::npos || !parse_integer(line.substr(0, gap))) continue;
+    const Path name = trim(std::string_view(line).substr(gap));
+    if (std::filesystem::exists(folder / name.filename())) continue;
+    throw InputError(fmt::format("{} lists {}, which is missing. Copy it, or take it off the list",
+                                 inventory.string(), name.string()));
+  }
+}
+
 void add_path(const Path& path, bool named, std::vector<Path>& shards) {
   if (!std::filesystem::is_directory(path)) return add_file(path, named, shards);
+  check_inventory(path);
   for (const std::string& name : posix_file_system().list(path)) {
     if (!name.starts_with('.')) add_file(path / name, false, shards);
   }

@@ -64,7 +64,7 @@ void Loader::fill(Job& job) const {
   const int64_t target_bytes = dataset_.source->info().target.bytes();
   job.batch.samples = std::ssize(job.indices);
   for (int64_t i = 0; i < job.batch.samples; ++i) {
-    dataset_.source->read(dataset_.subset.row(job.indices[i]),
+    dataset_.source->read(dataset_.row(job.indices[i]),
                           job.batch.inputs.span().subspan(i * input_bytes, input_bytes),
                           job.batch.targets.span().subspan(i * target_bytes, target_bytes));
   }

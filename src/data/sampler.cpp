@@ -4,6 +4,7 @@
 
 #include "stint/base/keyed_random.hpp"
 #include "stint/data/permutation.hpp"
+#include "stint/data/stream_order.hpp"
 
 namespace stint {
 
@@ -20,10 +21,17 @@ std::vector<int64_t> Sampler::indices(int64_t lane) const {
   const Range positions =
       intersect({first, first + config_.batch_size}, {position_, position_ + step_samples()});
   const Permutation order(config_.samples, make_key(Purpose::kEpochOrder, config_.seed, epoch_));
+  if (config_.blocks && (!stream_ || stream_->epoch() != epoch_)) {
+    stream_ = std::make_shared<StreamOrder>(config_, epoch_);
+  }
   std::vector<int64_t> indices;
   indices.reserve(positions.size());
   for (int64_t position = positions.begin; position < positions.end; ++position) {
-    indices.push_back(config_.shuffle ? order(position) : position);
+    if (stream_) {
+      indices.push_back((*stream_)(position));
+    } else {
+      indices.push_back(config_.shuffle ? order(position) : position);
+    }
   }
   return indices;
 }

@@ -1,9 +1,11 @@
 #include "stint/data/shard_index.hpp"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <set>
+#include <cmath>
+#include <map>
 
 #include "stint/base/phase.hpp"
 #include "stint/base/text.hpp"
@@ -12,38 +14,15 @@
 namespace stint {
 namespace {
 
-using Infos = std::vector<Hdf5DatasetInfo>;
-
-/// The only dataset whose last name is among `usual`, or an empty name.
-std::string by_usual_name(const Infos& datasets, const std::set<std::string>& usual,
-                          const std::string& taken) {
-  std::vector<std::string> matches;
-  for (const Hdf5DatasetInfo& info : datasets) {
-    if (info.name != taken && usual.contains(lower_case(Path(info.name).filename().string()))) {
-      matches.push_back(info.name);
-    }
-  }
-  return matches.size() == 1 ? matches.front() : "";
-}
-
-/// The only dataset that has as many rows as `partner`, or an empty name.
-std::string by_row_count(const Infos& datasets, const std::string& partner) {
-  const auto known = std::ranges::find(datasets, partner, &Hdf5DatasetInfo::name);
-  std::vector<std::string> matches;
-  for (const Hdf5DatasetInfo& info : datasets) {
-    if (known != datasets.end() && info.name != partner && info.rows() == known->rows()) {
-      matches.push_back(info.name);
-    }
-  }
-  return matches.size() == 1 ? matches.front() : "";
-}
+constexpr size_t kMostClassNames = 100'000;
 
 std::vector<Path> share_paths(const Communicator& ranks, const std::string& pattern) {
-  const std::string joined = ranks.from_root([&] {
-    std::string text;
-    for (const Path& path : find_shards(pattern)) text += path.native() + '\0';
-    return text;
+  std::string joined;
+  ranks.agree_patiently([&] {
+    if (!ranks.is_root()) return;
+    for (const Path& path : find_shards(pattern)) joined += path.native() + '\0';
   });
+  joined = ranks.broadcast(joined);
   std::vector<Path> paths;
   for (size_t start = 0; start < joined.size(); start = joined.find('\0', start) + 1) {
     paths.emplace_back(&joined[start]);
@@ -51,113 +30,221 @@ std::vector<Path> share_paths(const Communicator& ranks, const std::string& patt
   return paths;
 }
 
-void describe_first(const Path& path, DatasetNames names, ShardIndex& index) {
-  const Hdf5File file(path);
-  for (std::string* name : {&names.input, &names.target}) {
-    name->erase(0, name->find_first_not_of('/'));
-    if (!name->empty()) file.describe(*name);
+uint64_t fingerprint_of(const Path& path) {
+  constexpr int64_t kPieces = 8;
+  const auto file = posix_file_system().open(path);
+  Checksum checksum;
+  checksum.add(bytes_of(std::to_string(file->size())));
+  std::vector<std::byte> piece(std::min<int64_t>(4096, file->size()));
+  for (int64_t i = 0; i < kPieces; ++i) {
+    file->read((file->size() - std::ssize(piece)) * i / (kPieces - 1), piece);
+    checksum.add(piece);
   }
-  if (names.input.empty() || names.target.empty()) {
-    const Infos datasets = file.datasets();
-    try {
-      names = guess_datasets(datasets, names);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", path.string(), error.what()));
-    }
-  }
-  index.input = file.describe(names.input);
-  index.target = file.describe(names.target);
+  return checksum.short_form();
 }
 
-/// Returns the shard's rows.
-int64_t check_shard(const Path& path, const Path& first_path, const ShardIndex& index) {
-  const Hdf5File file(path);
-  const auto rows_of = [&](const Hdf5DatasetInfo& first, bool type_matters) {
-    const Hdf5DatasetInfo own = file.describe(first.name);
-    const bool scaled_alike = (own.dtype == DType::kUInt8) == (first.dtype == DType::kUInt8);
-    if (own.row_shape() != first.row_shape() || (type_matters && !scaled_alike)) {
-      throw InputError(
-          fmt::format("{}: rows of dataset '{}' are {}, but in {} they are {}", path.string(),
-                      own.name, TensorSpec{own.dtype, own.row_shape()}.text(), first_path.string(),
-                      TensorSpec{first.dtype, first.row_shape()}.text()));
-    }
-    if (element_count(own.row_shape()) == 0) {
-      throw InputError(fmt::format("{}: rows of dataset '{}' are empty", path.string(), own.name));
-    }
-    return own.rows();
-  };
-  const int64_t inputs = rows_of(index.input, true);
-  const int64_t targets = rows_of(index.target, false);
-  if (inputs != targets) {
-    throw InputError(fmt::format("{}: dataset '{}' has {} rows, but '{}' has {}", path.string(),
-                                 index.input.name, inputs, index.target.name, targets));
+void check_like_first(const Path& path, const ArrayInfo& own, const ShardIndex& index,
+                      const ArrayInfo& first) {
+  const bool scaled_alike =
+      &first != &index.input || (own.dtype == DType::kUInt8) == (first.dtype == DType::kUInt8);
+  if (own.row_shape() == first.row_shape() && own.is_text == first.is_text && scaled_alike) return;
+  throw InputError(fmt::format("{}: rows of dataset '{}' are {} {}, but in {} they are {} {}",
+                               path.string(), own.name, own.stored_type,
+                               shape_text(own.row_shape()), index.shards.front().path.string(),
+                               first.stored_type, shape_text(first.row_shape())));
+}
+
+/// Fills in the shard's facts. Its rows are counted from 0.
+void examine(Shard& shard, ShardIndex& index, const IndexRequest& request, const Poll& poll) {
+  const Hdf5Array inputs(shard.path, index.input.name, index.input.samples_last);
+  const Hdf5Array targets(shard.path, index.target.name, index.target.samples_last);
+  check_like_first(shard.path, inputs.info(), index, index.input);
+  check_like_first(shard.path, targets.info(), index, index.target);
+  if (inputs.info().rows() != targets.info().rows()) {
+    throw InputError(fmt::format("{}: dataset '{}' has {} rows, but '{}' has {}",
+                                 shard.path.string(), index.input.name, inputs.info().rows(),
+                                 index.target.name, targets.info().rows()));
   }
-  return inputs;
+  shard.rows = {0, inputs.info().rows()};
+  shard.input_chunk_rows = inputs.info().chunk_rows();
+  shard.target_chunk_rows = targets.info().chunk_rows();
+  if (request.kind != TargetKind::kClass && !index.target.is_text) return;
+  for (const Range piece : reading_pieces(shard.rows.size(), shard.target_chunk_rows, 64)) {
+    poll();
+    if (!index.target.is_text) {
+      const auto labels = read_labels(targets, shard.path, piece, request.class_limit);
+      shard.classes = std::max(shard.classes, std::ranges::max(labels) + 1);
+      continue;
+    }
+    for (std::string& name : targets.read_text(piece)) index.class_names.insert(std::move(name));
+    if (index.class_names.size() > kMostClassNames || index.class_names.contains("")) {
+      throw InputError(fmt::format("{}: dataset '{}' has an empty label, or over {} different ones",
+                                   shard.path.string(), index.target.name, kMostClassNames));
+    }
+  }
+}
+
+/// The facts that the ranks exchange and that a run keeps.
+auto facts_of(auto& shard) {
+  return std::array{std::pair{"rows", &shard.rows.end},
+                    std::pair{"input_chunk_rows", &shard.input_chunk_rows},
+                    std::pair{"target_chunk_rows", &shard.target_chunk_rows},
+                    std::pair{"classes", &shard.classes}};
+}
+
+std::string reading_key(const ShardIndex& index) {
+  return fmt::format("{} {} {} {}", index.input.name, index.input.samples_last, index.target.name,
+                     index.target.samples_last);
+}
+
+void examine_own_share(const Communicator& ranks, ShardIndex& index, const IndexRequest& request,
+                       const Json& earlier, const Poll& poll) {
+  std::map<std::string, const Json*> known;
+  if (earlier.contains("read_as") && earlier["read_as"] == reading_key(index)) {
+    for (const Json& shard : earlier.at("shards")) known[shard.at("name")] = &shard;
+  }
+  for (size_t i = ranks.rank(); i < index.shards.size(); i += ranks.size()) {
+    poll();
+    Shard& shard = index.shards[i];
+    shard.fingerprint = fingerprint_of(shard.path);
+    const auto old = known.find(shard.name);
+    const bool labels_known =
+        old != known.end() && (request.kind != TargetKind::kClass || index.target.is_text ||
+                               old->second->at("classes") > 0);
+    if (!labels_known ||
+        old->second->at("fingerprint") != fmt::format("{:016x}", shard.fingerprint)) {
+      examine(shard, index, request, poll);
+      continue;
+    }
+    for (const auto& [name, value] : facts_of(shard))
+      *value = count_from_json(old->second->at(name));
+    if (index.class_names.empty())
+      index.class_names = earlier.at("class_names").get<std::set<std::string>>();
+  }
+}
+
+void merge_shares(const Communicator& ranks, ShardIndex& index) {
+  std::vector<uint64_t> words;
+  for (size_t i = 0; i < index.shards.size(); ++i) {
+    const bool own = std::cmp_equal(i % ranks.size(), ranks.rank());
+    for (const auto& [name, value] : facts_of(index.shards[i])) words.push_back(own ? *value : 0);
+    words.push_back(index.shards[i].fingerprint);
+  }
+  ranks.merge_bits(words);
+  auto word = words.begin();
+  int64_t first_row = 0;
+  for (Shard& shard : index.shards) {
+    for (const auto& [name, value] : facts_of(shard)) *value = static_cast<int64_t>(*word++);
+    shard.fingerprint = *word++;
+    shard.rows = {first_row, first_row + shard.rows.end};
+    first_row = shard.rows.end;
+  }
+
+  const auto joined = [&] {
+    std::string text;
+    for (const std::string& name : index.class_names) text += name + '\0';
+    return text;
+  };
+  const auto add = [&](const std::string& text) {
+    for (std::string& name : split(text, '\0')) index.class_names.insert(std::move(name));
+    index.class_names.erase("");
+  };
+  for (const std::string& text : ranks.gather(joined())) add(text);
+  add(ranks.broadcast(joined()));
 }
 
 }  // namespace
 
-DatasetNames guess_datasets(const Infos& datasets, DatasetNames names) {
-  if (names.input.empty()) {
-    names.input = by_usual_name(
-        datasets, {"x", "input", "inputs", "image", "images", "data", "features", "boards"},
-        names.target);
-  }
-  if (names.target.empty()) {
-    names.target = by_usual_name(
-        datasets, {"y", "target", "targets", "label", "labels", "evaluations", "scores"},
-        names.input);
-  }
-  if (names.input.empty() && names.target.empty() && datasets.size() == 2) {
-    const int64_t first = element_count(datasets[0].row_shape());
-    const int64_t second = element_count(datasets[1].row_shape());
-    if (first != second) names.input = datasets[first > second ? 0 : 1].name;
-  }
-  if (names.input.empty()) names.input = by_row_count(datasets, names.target);
-  if (names.target.empty()) names.target = by_row_count(datasets, names.input);
-  if (!names.input.empty() && !names.target.empty()) return names;
-
-  constexpr size_t kMostListed = 20;
-  std::string listing = datasets.empty() ? " no numeric datasets" : "";
-  for (size_t i = 0; i < std::min(datasets.size(), kMostListed); ++i) {
-    listing +=
-        fmt::format("{} {} {}", i == 0 ? "" : ",", datasets[i].name, shape_text(datasets[i].shape));
-  }
-  throw InputError(fmt::format(
-      "cannot tell which datasets to train on: name them with --input and --target. It has{}{}",
-      listing, datasets.size() > kMostListed ? " and more" : ""));
+const Shard& ShardIndex::shard_of(int64_t row) const {
+  return *std::ranges::upper_bound(shards, row, {},
+                                   [](const Shard& shard) { return shard.rows.end; });
 }
 
 void ShardIndex::keep_first(int64_t rows) {
   std::erase_if(shards, [&](const Shard& shard) { return shard.rows.begin >= rows; });
+  // What is left of the last no longer describes its file.
+  if (shards.back().rows.end > rows) shards.back().fingerprint = ~shards.back().fingerprint;
   shards.back().rows.end = std::min(shards.back().rows.end, rows);
 }
 
-ShardIndex index_shards(const Communicator& ranks, const std::string& pattern,
-                        const DatasetNames& names, const std::function<void()>& poll) {
-  const std::vector<Path> paths = share_paths(ranks, pattern);
-  ShardIndex index;
-  std::vector<uint64_t> rows(paths.size());
-  ranks.agree([&] {
-    describe_first(paths.front(), names, index);
-    for (size_t i = ranks.rank(); i < paths.size(); i += ranks.size()) {
-      poll();
-      rows[i] = check_shard(paths[i], paths.front(), index);
-      note_progress();
-    }
-  });
-  ranks.merge_bits(rows);
-  const std::vector<std::string> shard_names = relative_names(paths);
-  for (size_t i = 0; i < paths.size(); ++i) {
-    const int64_t first = index.rows();
-    index.shards.push_back(
-        {paths[i], shard_names[i], {first, first + static_cast<int64_t>(rows[i])}});
+SourceInfo ShardIndex::describe_rows(TargetKind kind) const {
+  const std::string first = shards.front().path.string();
+  SourceInfo info{
+      .rows = rows(),
+      .input = {input.dtype == DType::kUInt8 ? DType::kUInt8 : DType::kFloat32, input.row_shape()},
+      .target = {DType::kFloat32, target.row_shape()}};
+  if (kind == TargetKind::kAsStored) return info;
+  if (kind == TargetKind::kReal) {
+    if (!target.is_text) return info;
+    throw InputError(fmt::format("{}: dataset '{}' holds strings, and the loss needs numbers",
+                                 first, target.name));
   }
+  if (element_count(info.target.shape) != 1) {
+    throw InputError(fmt::format(
+        "{}: the loss needs one label per sample, but rows of dataset '{}' have the shape {}. For "
+        "real-valued targets use --loss mse",
+        first, target.name, shape_text(info.target.shape)));
+  }
+  info.target = {DType::kInt64, {}};
+  return info;
+}
+
+Json ShardIndex::to_json() const {
+  Json list = Json::array();
+  for (Shard shard : shards) {
+    shard.rows = {0, shard.rows.size()};
+    Json& fields = list.emplace_back(Json{{"name", shard.name}});
+    for (const auto& [name, value] : facts_of(shard)) fields[name] = *value;
+    fields["fingerprint"] = fmt::format("{:016x}", shard.fingerprint);
+  }
+  return {
+      {"read_as", reading_key(*this)}, {"class_names", class_names}, {"shards", std::move(list)}};
+}
+
+ShardIndex index_shards(const Communicator& ranks, const IndexRequest& request, const Json& earlier,
+                        const Poll& poll) {
+  const std::vector<Path> paths = share_paths(ranks, request.pattern);
+  const std::vector<std::string> names = relative_names(paths);
+  ShardIndex index;
+  for (size_t i = 0; i < paths.size(); ++i) index.shards.push_back({paths[i], names[i], {}});
+  ranks.agree_patiently([&] {
+    const ChosenDatasets chosen = choose_datasets(paths.front(), request.names);
+    index.input = chosen.input;
+    index.target = chosen.target;
+    if (index.input.rows() == index.target.rows()) index.describe_rows(request.kind);
+    examine_own_share(ranks, index, request, earlier, poll);
+  });
+  merge_shares(ranks, index);
   if (index.rows() == 0) {
-    throw AgreedError(fmt::format("{}: dataset '{}' has no rows", pattern, index.input.name),
-                      ExitCode::kBadInput);
+    throw AgreedError(
+        fmt::format("{}: dataset '{}' has no rows", request.pattern, index.input.name),
+        ExitCode::kBadInput);
   }
   return index;
+}
+
+std::vector<Range> reading_pieces(int64_t rows, int64_t chunk_rows, int64_t row_bytes) {
+  constexpr int64_t kBytesPerPiece = int64_t{16} << 20U;
+  const int64_t step = divide_up(divide_up(kBytesPerPiece, row_bytes), chunk_rows) * chunk_rows;
+  std::vector<Range> pieces;
+  for (int64_t row = 0; row < rows; row += step)
+    pieces.push_back({row, std::min(rows, row + step)});
+  return pieces;
+}
+
+std::vector<int64_t> read_labels(const Hdf5Array& array, const Path& path, Range rows,
+                                 int64_t limit) {
+  const std::vector<double> values = array.read_doubles(rows);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const bool whole = values[i] == std::floor(values[i]);
+    if (whole && values[i] >= 0 && values[i] < static_cast<double>(limit)) continue;
+    throw InputError(
+        fmt::format("{}: row {} of dataset '{}' has the label {}, but {}", path.string(),
+                    rows.begin + i, array.info().name, values[i],
+                    whole ? fmt::format("classes go from 0 to {}", limit - 1)
+                          : "a class is a whole number. For real-valued targets use --loss mse"));
+  }
+  return {values.begin(), values.end()};
 }
 
 }  // namespace stint

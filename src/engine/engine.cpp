@@ -2,7 +2,6 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
-#include <malloc.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/version.h>
 
@@ -14,6 +13,7 @@
 #include "stint/model/gradient_slots.hpp"
 #include "stint/model/loss.hpp"
 #include "stint/model/model.hpp"
+#include "tensor_allocator.hpp"
 
 namespace stint {
 namespace {
@@ -73,11 +73,7 @@ void configure_compute(int threads) {
   at::set_num_threads(threads);
   at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
   at::globalContext().setDeterministicFillUninitializedMemory(false);
-  // Every lane frees and allocates the same tensors. Keep them, or each page faults in again.
-  constexpr int kLargestFromHeap = 32 << 20;
-  constexpr int kKeptFree = 256 << 20;
-  mallopt(M_MMAP_THRESHOLD, kLargestFromHeap);
-  mallopt(M_TRIM_THRESHOLD, kKeptFree);
+  install_tensor_allocator();
 }
 
 std::string libtorch_version() { return TORCH_VERSION; }

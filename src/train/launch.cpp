@@ -66,10 +66,8 @@ class Launch {
       }
       run_.find_start();
     });
-    timed("loading data", [&] {
-      run_.take_data(
-          load_run_data(world_, config_.data, target_kind_of(config_.loss), stop_if_signalled));
-    });
+    timed("loading data",
+          [&] { run_.take_data(load_run_data(world_, run_.data_request(), stop_if_signalled)); });
     timed("building the model", [&] { run_.build_model(); });
     timed(run_.start ? "loading the checkpoint" : "initialising the weights",
           [&] { run_.restore(); });
@@ -191,19 +189,15 @@ ExitCode launch(const World& world, TrainConfig config) {
 
 RunChecker::RunChecker() { log::silence(); }
 
-RunChecker::~RunChecker() {
-  failure_of([&] { world_.finish(); });
-}
-
 bool RunChecker::is_finished(const TrainConfig& config) {
   FileSystem& files = posix_file_system();
   check_run_directory_path(files, config.run_dir);
-  RunSetup run(world_, files, config);
+  RunSetup run(solo_.world, files, config);
   run.find_start();
-  if (const std::pair wanted(config.data, target_kind_of(config.loss)); loaded_for_ != wanted) {
+  if (const DataRequest wanted = run.data_request(); loaded_for_ != wanted) {
     loaded_for_.reset();
     data_ = {};
-    data_ = load_run_data(world_, wanted.first, wanted.second, [] {});
+    data_ = load_run_data(solo_.world, wanted, [] {});
     loaded_for_ = wanted;
   }
   run.take_data(data_);

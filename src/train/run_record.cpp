@@ -7,6 +7,7 @@
 #include "stint/base/log.hpp"
 #include "stint/base/version.hpp"
 #include "stint/config/options.hpp"
+#include "stint/data/data_identity.hpp"
 #include "stint/device/cpu.hpp"
 #include "stint/engine/engine.hpp"
 

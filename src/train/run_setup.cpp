@@ -40,6 +40,10 @@ void RunSetup::find_start() {
   settle_lanes_and_threads(world_, files_, start ? &saved_.settings : nullptr, config);
 }
 
+DataRequest RunSetup::data_request() const {
+  return {config.data, target_kind_of(config.loss), config.lanes(), json_text(saved_.data)};
+}
+
 void RunSetup::take_data(RunData loaded) {
   data = std::move(loaded);
   config.data = data.resolved;
@@ -122,6 +126,7 @@ void RunSetup::describe() const {
   log::info("batch: {} of {} samples, {} per epoch, {} per rank", counted(config.lanes(), "lane"),
             config.batch_size, counted(steps_per_epoch, "step"),
             counted(config.threads.value_or(1), "thread"));
+  if (data.shuffle_warning && !config.no_shuffle) log::warn("{}", *data.shuffle_warning);
   if (data.info.classes == 1) log::warn("every label is 0, so there is nothing to learn");
   if (config.optimizer.momentum != 0 && config.optimizer.name != "sgd") {
     log::warn("--momentum has no effect on {}", config.optimizer.name);

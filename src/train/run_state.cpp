@@ -10,17 +10,25 @@ namespace {
 
 constexpr std::string_view kOptimizerPrefix = "optimizer-";
 
-Sampler training_sampler(const TrainConfig& config, int64_t samples) {
-  Sampler sampler({.samples = samples,
-                   .batch_size = config.batch_size,
-                   .lanes = config.lanes(),
-                   .shuffle = !config.no_shuffle,
-                   .drop_last = config.drop_last,
-                   .seed = config.seed});
+SamplerConfig pass_over(const Dataset& dataset, const TrainConfig& config) {
+  return {.samples = dataset.size(),
+          .batch_size = config.batch_size,
+          .lanes = config.lanes(),
+          .blocks = dataset.window_rows > 0 ? dataset.blocks : nullptr,
+          .window_rows = dataset.window_rows};
+}
+
+Sampler training_sampler(const TrainConfig& config, const Dataset& dataset) {
+  SamplerConfig pass = pass_over(dataset, config);
+  pass.shuffle = !config.no_shuffle;
+  pass.drop_last = config.drop_last;
+  pass.seed = config.seed;
+  if (config.no_shuffle) pass.blocks = nullptr;  // File order, whatever it costs to stream.
+  Sampler sampler(pass);
   if (sampler.steps_per_epoch() > 0) return sampler;
   throw InputError(fmt::format(
-      "--drop-last leaves nothing to train on: there are {} samples, and a step takes {}", samples,
-      config.lanes() * config.batch_size));
+      "--drop-last leaves nothing to train on: there are {} samples, and a step takes {}",
+      dataset.size(), config.lanes() * config.batch_size));
 }
 
 }  // namespace
@@ -49,10 +57,8 @@ void Progress::restore(const Json& state) {
 }
 
 RunState::RunState(const TrainConfig& config, const RunData& data, const Communicator& ranks)
-    : train_sampler(training_sampler(config, data.train.size())),
-      val_sampler({.samples = data.validation.size(),
-                   .batch_size = config.batch_size,
-                   .lanes = config.lanes()}),
+    : train_sampler(training_sampler(config, data.train)),
+      val_sampler(pass_over(data.validation, config)),
       schedule(config.schedule, horizon_of(config, train_sampler.steps_per_epoch()),
                train_sampler.steps_per_epoch()),
       history(config.best_metric),
@@ -115,7 +121,7 @@ void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoi
       }
     });
   });
-  for (const char* name : {"data", "loss", "split-seed", "val-fraction"}) {
+  for (const char* name : {"data", "loss", "split-seed", "split-by", "val-fraction"}) {
     if (!changed.contains(name)) continue;
     // Scores from before cannot be compared with those to come.
     best.clear();

@@ -24,7 +24,7 @@ TEST(Discovery, NamesAreRelativeToTheCommonFolder) {
 }
 
 TEST(Discovery, GuessesDatasetsOnlyWhenOneAnswerStandsOut) {
-  const auto guess = [](const std::vector<Hdf5DatasetInfo>& datasets) {
+  const auto guess = [](const std::vector<ArrayInfo>& datasets) {
     const DatasetNames names = guess_datasets(datasets, {});
     return names.input + " " + names.target;
   };

@@ -108,7 +108,7 @@ BAD_SHARDS = {
         lambda p: p.write_text("version https://git-lfs.github.com/spec/v1\n"),
         ["git lfs pull"],
     ),
-    "corrupt chunk": (corrupt_a_chunk, ["rows 0 to 36", "'x'"]),
+    "corrupt chunk": (corrupt_a_chunk, ["rows 0 to 36", "dataset 'x'"]),
     "other shape": (lambda p: replace(p, x=np.zeros((37, 13), "f4")), ["(13)", "(12)"]),
     "other scale": (lambda p: replace(p, x=np.zeros((37, 12), "u1")), ["uint8", "float32"]),
     "fewer labels": (lambda p: replace(p, y=np.zeros(36, int)), ["37 rows", "36"]),

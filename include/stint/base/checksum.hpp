@@ -22,6 +22,8 @@ class Checksum {
   void add(Bytes bytes);
   /// 32 hexadecimal digits, as `xxh128sum` prints them.
   std::string hex() const;
+  /// The first half of that, as a number.
+  uint64_t short_form() const;
 
  private:
   struct Free {

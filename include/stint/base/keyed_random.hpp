@@ -12,6 +12,8 @@ enum class Purpose : uint64_t {
   kSplit = 2,
   kLane = 3,
   kSyntheticData = 4,
+  kWindowOrder = 5,
+  kPack = 6,
 };
 
 /// SplitMix64's output function: a bijection in which every input bit reaches every output bit.

@@ -23,6 +23,12 @@ std::string status_help();
 int verify_command(const Arguments& arguments);
 std::string verify_help();
 
+int inspect_command(const Arguments& arguments);
+std::string inspect_help();
+
+int pack_command(const Arguments& arguments);
+std::string pack_help();
+
 int requeue_command(const Arguments& arguments);
 std::string requeue_help();
 

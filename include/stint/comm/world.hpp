@@ -28,6 +28,16 @@ class World {
   int node_count_;
 };
 
+/// For a command that runs as one process, where ending MPI waits for no one.
+struct SoloWorld {
+  SoloWorld();
+  ~SoloWorld();
+  SoloWorld(const SoloWorld&) = delete;
+  SoloWorld& operator=(const SoloWorld&) = delete;
+
+  World world;
+};
+
 /// What the launcher's environment says about this process. Usable before MPI starts.
 struct Launcher {
   /// Empty if the process was started by hand.

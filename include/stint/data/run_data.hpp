@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 
-#include "stint/base/json.hpp"
 #include "stint/comm/world.hpp"
 #include "stint/data/source.hpp"
 
@@ -12,13 +11,14 @@ namespace stint {
 
 /// The data path that names generated data instead of files.
 inline constexpr std::string_view kSyntheticPath = "synthetic";
-inline constexpr int64_t kMostClasses = 10'000'000;
 
 struct DataConfig {
   std::string path;
   std::string val_path;
   std::optional<double> val_fraction;
   int64_t split_seed = 42;
+  std::string split_by = "sample";
+  std::string sample_axis = "auto";
   std::string input;
   std::string target;
   std::string val_input;
@@ -39,15 +39,24 @@ struct RunData {
   SourceInfo info;
   /// What was asked for, with everything that was guessed or left to a default filled in.
   DataConfig resolved;
-  /// JSON that recognises the data wherever it is stored: see `data_difference`.
+  /// JSON that recognises the data wherever it is stored, and holds its index and how it is read.
   std::string identity;
+  /// Why a shuffle of this data will be a poor one, if it will.
+  std::optional<std::string> shuffle_warning;
+};
+
+struct DataRequest {
+  DataConfig config;
+  TargetKind kind = TargetKind::kClass;
+  int64_t lanes = 1;
+  /// The identity that the run's checkpoint holds.
+  std::string earlier_identity = "{}";
+
+  bool operator==(const DataRequest&) const = default;
 };
 
 /// Collective. `poll` is called between reads, and may throw to end the loading.
-RunData load_run_data(const World& world, const DataConfig& config, TargetKind kind,
+RunData load_run_data(const World& world, const DataRequest& request,
                       const std::function<void()>& poll);
-
-/// Says how two identities differ. Nothing if they are equal.
-std::optional<std::string> data_difference(const Json& before, const Json& now);
 
 }  // namespace stint

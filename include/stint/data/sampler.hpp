@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "stint/base/range.hpp"
 #include "stint/base/stateful.hpp"
+#include "stint/data/blocks.hpp"
 
 namespace stint {
+
+class StreamOrder;
 
 struct SamplerConfig {
   int64_t samples = 0;
@@ -16,13 +20,16 @@ struct SamplerConfig {
   bool shuffle = false;
   bool drop_last = false;
   int64_t seed = 0;
+  /// If set, the samples lie in these blocks and come in a StreamOrder.
+  std::shared_ptr<const Blocks> blocks = nullptr;
+  int64_t window_rows = 0;
 };
 
 /// Says which samples each lane takes in each step. Its whole state is an epoch and a position, so
 /// it can stop anywhere and go on at no cost. It knows nothing of ranks.
 class Sampler final : public Stateful {
  public:
-  explicit Sampler(const SamplerConfig& config) : config_(config) {}
+  explicit Sampler(SamplerConfig config) : config_(std::move(config)) {}
 
   const SamplerConfig& config() const { return config_; }
   /// Whole passes so far.
@@ -53,6 +60,8 @@ class Sampler final : public Stateful {
   SamplerConfig config_;
   int64_t epoch_ = 0;
   int64_t position_ = 0;
+  /// Worked out when it is first needed in each epoch.
+  mutable std::shared_ptr<const StreamOrder> stream_;
 };
 
 }  // namespace stint

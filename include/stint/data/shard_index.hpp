@@ -1,21 +1,19 @@
 #pragma once
 
+#include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "stint/base/json.hpp"
 #include "stint/comm/communicator.hpp"
-#include "stint/data/hdf5_file.hpp"
+#include "stint/data/dataset_choice.hpp"
+#include "stint/data/source.hpp"
 
 namespace stint {
 
-/// The datasets to read from each shard. An empty name is to be guessed.
-struct DatasetNames {
-  std::string input;
-  std::string target;
-};
-
-/// Fills in the empty names. Throws InputError, listing the datasets, unless one answer stands out.
-DatasetNames guess_datasets(const std::vector<Hdf5DatasetInfo>& datasets, DatasetNames names);
+/// Called between reads. It may throw, to end the work.
+using Poll = std::function<void()>;
 
 struct Shard {
   Path path;
@@ -23,22 +21,51 @@ struct Shard {
   std::string name;
   /// Its place among the rows of all shards.
   Range rows;
+  int64_t input_chunk_rows = 1;
+  int64_t target_chunk_rows = 1;
+  /// The largest numeric label + 1.
+  int64_t classes = 0;
+  /// A hash of the file's size and of a few pieces of it.
+  uint64_t fingerprint = 0;
 };
 
 /// Shards that agree in shape and type.
 struct ShardIndex {
   /// Those of the first shard.
-  Hdf5DatasetInfo input;
-  Hdf5DatasetInfo target;
+  ArrayInfo input;
+  ArrayInfo target;
   std::vector<Shard> shards;
+  /// Every label, if they are strings.
+  std::set<std::string> class_names;
 
   int64_t rows() const { return shards.empty() ? 0 : shards.back().rows.end; }
+  const Shard& shard_of(int64_t row) const;
   void keep_first(int64_t rows);
+  /// The types and shapes in which its rows reach the model. `classes` is left 0.
+  SourceInfo describe_rows(TargetKind kind) const;
+  /// What a later `index_shards` can take as `earlier`.
+  Json to_json() const;
 };
 
-/// Collective. Finds the shards and checks each, with the work spread over the ranks. `poll` is
-/// called between shards, and may throw.
-ShardIndex index_shards(const Communicator& ranks, const std::string& pattern,
-                        const DatasetNames& names, const std::function<void()>& poll);
+struct IndexRequest {
+  std::string pattern;
+  DatasetNames names;
+  TargetKind kind = TargetKind::kReal;
+  /// Numeric labels must be below this.
+  int64_t class_limit = kMostClasses;
+};
+
+/// Collective. Finds the shards, checks each and goes through its labels, with the work spread over
+/// the ranks. A shard that `earlier` knows by its fingerprint is not looked into again.
+ShardIndex index_shards(const Communicator& ranks, const IndexRequest& request, const Json& earlier,
+                        const Poll& poll);
+
+/// Cuts `rows` rows into pieces of about 16 MiB that are whole chunks, so none is decompressed
+/// twice.
+std::vector<Range> reading_pieces(int64_t rows, int64_t chunk_rows, int64_t row_bytes);
+
+/// Throws InputError, naming the row, for a label that is not a whole number below `limit`.
+std::vector<int64_t> read_labels(const Hdf5Array& array, const Path& path, Range rows,
+                                 int64_t limit);
 
 }  // namespace stint

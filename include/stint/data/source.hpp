@@ -6,15 +6,19 @@
 #include <span>
 
 #include "stint/base/tensor_spec.hpp"
+#include "stint/data/blocks.hpp"
 #include "stint/data/subset.hpp"
 
 namespace stint {
 
 /// What the loss needs its targets to be.
 enum class TargetKind {
-  kClass,  ///< One int64 label per sample.
-  kReal,   ///< float32, of any shape.
+  kClass,     ///< One int64 label per sample.
+  kReal,      ///< float32, of any shape.
+  kAsStored,  ///< For copying: numbers of any shape as they are, and strings as classes.
 };
+
+inline constexpr int64_t kMostClasses = 10'000'000;
 
 struct SourceInfo {
   int64_t rows = 0;
@@ -39,7 +43,13 @@ struct Dataset {
   std::shared_ptr<const Source> source;
   Subset subset = Subset::all(0);
 
-  int64_t size() const { return subset.size(); }
+  /// If set, the rows instead of `subset`.
+  std::shared_ptr<const Blocks> blocks = nullptr;
+  /// If above 0, `blocks` are streamed, with shuffle windows of this many rows.
+  int64_t window_rows = 0;
+
+  int64_t size() const { return blocks ? blocks->size() : subset.size(); }
+  int64_t row(int64_t index) const { return blocks ? blocks->row(index) : subset.row(index); }
 };
 
 }  // namespace stint

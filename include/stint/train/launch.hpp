@@ -17,16 +17,13 @@ ExitCode launch(const World& world, TrainConfig config);
 class RunChecker {
  public:
   RunChecker();
-  ~RunChecker();
-  RunChecker(const RunChecker&) = delete;
-  RunChecker& operator=(const RunChecker&) = delete;
 
   /// Throws what the launch would.
   bool is_finished(const TrainConfig& config);
 
  private:
-  World world_;
-  std::optional<std::pair<DataConfig, TargetKind>> loaded_for_;
+  SoloWorld solo_;
+  std::optional<DataRequest> loaded_for_;
   RunData data_;
 };
 

@@ -19,6 +19,8 @@ class RunSetup {
   RunSetup(const World& world, FileSystem& files, TrainConfig settings);
 
   void find_start();
+  /// What to load for `take_data`.
+  DataRequest data_request() const;
   void take_data(RunData loaded);
   void build_model();
   void restore();

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "stint/data/hdf5_array.hpp"
+
+namespace stint {
+
+/// The datasets to read from each shard. An empty name is to be guessed.
+struct DatasetNames {
+  std::string input;
+  std::string target;
+  /// "auto", "first" or "last".
+  std::string sample_axis = "auto";
+};
+
+/// Fills in the empty names. Throws InputError, listing the datasets, unless one answer stands out.
+DatasetNames guess_datasets(const std::vector<ArrayInfo>& datasets, DatasetNames names);
+
+struct ChosenDatasets {
+  ArrayInfo input;
+  ArrayInfo target;
+};
+
+/// Settles the names and the sample axes by one file. Under "auto", samples are on the first axis
+/// unless the two datasets agree in length only on another.
+ChosenDatasets choose_datasets(const Path& file, DatasetNames names);
+
+}  // namespace stint

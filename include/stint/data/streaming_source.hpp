@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "stint/data/block_cache.hpp"
+#include "stint/data/column.hpp"
+#include "stint/data/stream_plan.hpp"
+
+namespace stint {
+
+/// Shards that are larger than memory. It is fast only if rows are asked for in a StreamOrder.
+class StreamingSource final : public Source {
+ public:
+  /// `shuffled` says whether its lanes read in windows, or one block after another.
+  StreamingSource(SourceInfo info, std::unique_ptr<const Column> inputs,
+                  std::unique_ptr<const Column> targets, const StreamPlan& plan, int64_t own_lanes,
+                  bool shuffled);
+
+  const SourceInfo& info() const override { return info_; }
+  void read(int64_t row, std::span<std::byte> input, std::span<std::byte> target) const override;
+
+ private:
+  void read_minor(const Shard& shard, Range rows, std::span<std::byte> into) const;
+
+  SourceInfo info_;
+  std::unique_ptr<const Column> inputs_;
+  std::unique_ptr<const Column> targets_;
+  const Column& major_;
+  const Column& minor_;
+  /// A block is the major column's rows, then the same rows of the minor.
+  mutable BlockCache blocks_;
+  /// The minor column's own chunks, each of which may serve many blocks.
+  mutable BlockCache minor_chunks_;
+};
+
+}  // namespace stint

@@ -1,0 +1,99 @@
+#include "hdf5_chunks.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "hdf5_filters.hpp"
+#include "stint/base/range.hpp"
+
+namespace stint {
+namespace {
+
+/// None unless all can be undone here.
+std::vector<H5Z_filter_t> undoable_filters(hid_t dataset) {
+  const auto lock = lock_hdf5();
+  const Hdf5Handle creation(H5Dget_create_plist(dataset));
+  unsigned options = 0;
+  H5Pget_chunk_opts(creation.get(), &options);
+  std::vector<H5Z_filter_t> filters = filters_of(creation.get());
+  if (options != 0 || !std::ranges::all_of(filters, can_undo)) filters.clear();
+  return filters;
+}
+
+bool fetch(hid_t dataset, const Shape& corner, size_t most, std::vector<std::byte>& chunk,
+           uint32_t& skipped) {
+  const auto lock = lock_hdf5();
+  const std::vector<hsize_t> offset(corner.begin(), corner.end());
+  hsize_t stored = 0;
+  if (H5Dget_chunk_storage_size(dataset, offset.data(), &stored) < 0 || stored == 0 ||
+      stored > most) {
+    return false;
+  }
+  chunk.resize(stored);
+#if H5_VERS_MAJOR >= 2
+  size_t room = chunk.size();
+  return H5Dread_chunk2(dataset, H5P_DEFAULT, offset.data(), &skipped, chunk.data(), &room) >= 0;
+#else
+  return H5Dread_chunk(dataset, H5P_DEFAULT, offset.data(), &skipped, chunk.data()) >= 0;
+#endif
+}
+
+/// Copies what two boxes have in common. `from` and `to` are their values below `axis`.
+void copy_overlap(const Box& source, std::span<const std::byte> from, const Box& target,
+                  std::span<std::byte> to, size_t axis) {
+  const auto extent = [&](const Box& box) {
+    return Range{box.start[axis], box.start[axis] + box.size[axis]};
+  };
+  const Range both = intersect(extent(source), extent(target));
+  const size_t from_step = from.size() / source.size[axis];
+  const size_t to_step = to.size() / target.size[axis];
+  from = from.subspan((both.begin - source.start[axis]) * from_step);
+  to = to.subspan((both.begin - target.start[axis]) * to_step);
+  const auto same_below = [&](const Shape& a, const Shape& b) {
+    return std::ranges::equal(std::span(a).subspan(axis + 1), std::span(b).subspan(axis + 1));
+  };
+  if (same_below(source.start, target.start) && same_below(source.size, target.size)) {
+    std::memcpy(to.data(), from.data(), both.size() * to_step);
+    return;
+  }
+  for (int64_t i = 0; i < both.size(); ++i) {
+    copy_overlap(source, from.subspan(i * from_step, from_step), target,
+                 to.subspan(i * to_step, to_step), axis + 1);
+  }
+}
+
+/// Moves `tile` to the next chunk that touches `box`. Returns false after the last.
+bool next_tile(Box& tile, const Box& box) {
+  for (size_t axis = tile.start.size(); axis-- > 0;) {
+    tile.start[axis] += tile.size[axis];
+    if (tile.start[axis] < box.start[axis] + box.size[axis]) return true;
+    tile.start[axis] = box.start[axis] - (box.start[axis] % tile.size[axis]);
+  }
+  return false;
+}
+
+}  // namespace
+
+bool read_through_raw_chunks(hid_t dataset, const Shape& chunk, size_t element_size, const Box& box,
+                             std::span<std::byte> into) {
+  if (chunk.empty() || into.empty()) return false;
+  const std::vector<H5Z_filter_t> filters = undoable_filters(dataset);
+  if (filters.empty()) return false;
+  const size_t chunk_bytes = element_count(chunk) * element_size;
+  Box tile{box.start, chunk};
+  for (size_t axis = 0; axis < chunk.size(); ++axis)
+    tile.start[axis] -= tile.start[axis] % chunk[axis];
+  std::vector<std::byte> values;
+  std::vector<std::byte> scratch;
+  do {
+    uint32_t skipped = 0;
+    if (!fetch(dataset, tile.start, (2 * chunk_bytes) + 1024, values, skipped) ||
+        !undo_filters(filters, skipped, element_size, chunk_bytes, values, scratch)) {
+      return false;
+    }
+    copy_overlap(tile, values, box, into, 0);
+  } while (next_tile(tile, box));
+  return true;
+}
+
+}  // namespace stint

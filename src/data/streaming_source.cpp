@@ -1,0 +1,64 @@
+#include "stint/data/streaming_source.hpp"
+
+#include <algorithm>
+
+namespace stint {
+namespace {
+
+/// The block of a column that holds a row. Both count from the shard's start.
+Range block_around(const Column& column, const Shard& shard, int64_t row) {
+  const int64_t step = column.block_rows(shard);
+  return {row / step * step, std::min(((row / step) + 1) * step, shard.rows.size())};
+}
+
+}  // namespace
+
+StreamingSource::StreamingSource(SourceInfo info, std::unique_ptr<const Column> inputs,
+                                 std::unique_ptr<const Column> targets, const StreamPlan& plan,
+                                 int64_t own_lanes, bool shuffled)
+    : info_(std::move(info)),
+      inputs_(std::move(inputs)),
+      targets_(std::move(targets)),
+      major_(major_column(*inputs_, *targets_)),
+      minor_(&major_ == inputs_.get() ? *targets_ : *inputs_),
+      blocks_(own_lanes * plan.block_bytes_per_lane(major_, shuffled)),
+      minor_chunks_(own_lanes * plan.minor_bytes_per_lane(shuffled)) {}
+
+void StreamingSource::read(int64_t row, std::span<std::byte> input,
+                           std::span<std::byte> target) const {
+  const Shard& shard = major_.index().shard_of(row);
+  const Range rows = block_around(major_, shard, row - shard.rows.begin);
+  const int64_t major_bytes = rows.size() * major_.row_bytes();
+  const auto load = [&](std::span<std::byte> block) {
+    major_.read(shard, rows, block.first(major_bytes));
+    read_minor(shard, rows, block.subspan(major_bytes));
+  };
+  const auto copy = [&](std::span<std::byte> block) {
+    if (&major_ != inputs_.get()) std::swap(input, target);
+    const int64_t place = row - shard.rows.begin - rows.begin;
+    std::ranges::copy(block.subspan(place * input.size(), input.size()), input.begin());
+    std::ranges::copy(block.subspan(major_bytes + (place * target.size()), target.size()),
+                      target.begin());
+  };
+  blocks_.with_block(shard.rows.begin + rows.begin,
+                     major_bytes + (rows.size() * minor_.row_bytes()), load, copy);
+}
+
+void StreamingSource::read_minor(const Shard& shard, Range rows, std::span<std::byte> into) const {
+  if (minor_.chunk_rows(shard) <= rows.size()) return minor_.read(shard, rows, into);
+  const int64_t width = minor_.row_bytes();
+  for (int64_t row = rows.begin; row < rows.end;) {
+    const Range chunk = block_around(minor_, shard, row);
+    const Range both = intersect(rows, chunk);
+    minor_chunks_.with_block(
+        shard.rows.begin + chunk.begin, chunk.size() * width,
+        [&](std::span<std::byte> bytes) { minor_.read(shard, chunk, bytes); },
+        [&](std::span<std::byte> bytes) {
+          std::ranges::copy(bytes.subspan((both.begin - chunk.begin) * width, both.size() * width),
+                            into.subspan((both.begin - rows.begin) * width).begin());
+        });
+    row = both.end;
+  }
+}
+
+}  // namespace stint

@@ -1,0 +1,58 @@
+#include "tensor_allocator.hpp"
+
+#include <c10/core/CPUAllocator.h>
+#include <fmt/format.h>
+#include <malloc.h>
+
+#include <cstdlib>
+
+#include "stint/base/error.hpp"
+#include "stint/base/text.hpp"
+
+namespace stint {
+namespace {
+
+/// Aligns by hand. libtorch's own allocator calls posix_memalign, which in glibc asks for more than
+/// it keeps and so cannot reuse the hole that it left: beside other allocations the heap then grows
+/// by a tensor per step.
+class TensorAllocator final : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(size_t bytes) override {
+    constexpr size_t kAlignment = 64;
+    if (bytes == 0) return {nullptr, nullptr, release, c10::DeviceType::CPU};
+    auto* raw = static_cast<unsigned char*>(std::malloc(bytes + kAlignment));
+    if (raw == nullptr) {
+      throw Error(fmt::format("out of memory: cannot allocate a tensor of {}",
+                              rounded_size_text(static_cast<int64_t>(bytes))));
+    }
+    const size_t gap = kAlignment - (reinterpret_cast<uintptr_t>(raw) % kAlignment);
+    raw[gap - 1] = static_cast<unsigned char>(gap);
+    return {raw + gap, raw + gap, release, c10::DeviceType::CPU};
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return release; }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+
+ private:
+  static void release(void* data) {
+    auto* aligned = static_cast<unsigned char*>(data);
+    if (aligned != nullptr) std::free(aligned - aligned[-1]);
+  }
+};
+
+}  // namespace
+
+void install_tensor_allocator() {
+  static TensorAllocator allocator;
+  c10::SetCPUAllocator(&allocator);
+  // Keep what is freed, or each page faults in again.
+  constexpr int kLargestFromHeap = 32 << 20;
+  constexpr int kKeptFree = 256 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargestFromHeap);
+  mallopt(M_TRIM_THRESHOLD, kKeptFree);
+}
+
+}  // namespace stint
