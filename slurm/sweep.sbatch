@@ -31,8 +31,11 @@ done
 
 # Slurm does not requeue a job that ends within its grace time, so ask for it. Only while the job is
 # RUNNING: a cancelled job is COMPLETING, and requeueing would bring it back.
-if [[ $(squeue --noheader --jobs "$job" --format %T) == RUNNING ]] &&
-    stint should-requeue "$code" "$@"; then
-    scontrol requeue "$job"
+retry() { "$@" || { sleep 2 && "$@"; } || { sleep 5 && "$@"; }; } # A busy controller times out.
+state=$(retry squeue --noheader --jobs "$job" --format %T)
+if [[ $state != RUNNING ]]; then
+    echo "not requeueing: Slurm says that the job is ${state:-unknown}"
+elif stint should-requeue "$code" "$@"; then
+    retry scontrol requeue "$job"
 fi
 exit "$code"

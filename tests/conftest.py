@@ -2,10 +2,9 @@ import pytest
 
 pytest.register_assert_rewrite("jobs", "runs", "chaos", "cluster", "against_h5py")
 
+from jobs import end_all_jobs  # noqa: E402
 from runs import Run, Untouched  # noqa: E402
 from shards import write_classes  # noqa: E402
-
-from jobs import end_all_jobs  # noqa: E402
 
 
 @pytest.fixture(autouse=True)

@@ -58,6 +58,12 @@ std::vector<std::string> Communicator::gather(const std::string& text) const {
 }
 
 void Communicator::merge_bits(std::span<uint64_t> words) const {
+  if (size_ == 1) {
+    // A collective of one never lets the library run, and so it would not notice that its launcher
+    // has died: the rank would train on as an orphan, and keep the lock.
+    int arrived = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, handle_->comm, &arrived, MPI_STATUS_IGNORE);
+  }
   const WaitingForRanks waiting;
   check_mpi(MPI_Allreduce(MPI_IN_PLACE, words.data(), static_cast<int>(words.size()), MPI_UINT64_T,
                           MPI_BOR, handle_->comm),

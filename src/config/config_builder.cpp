@@ -36,9 +36,9 @@ void check_data(const DataConfig& data) {
   if (data.val_fraction > 0 && (!data.val_path.empty() || !data.val_input.empty())) {
     throw InputError("validation data is named, and --val-fraction would split some off: give one");
   }
-  if (data.val_path.empty() && data.val_input.empty() != data.val_target.empty()) {
+  if (data.val_input.empty() != data.val_target.empty()) {
     throw InputError(
-        "to validate on other datasets of the training files, give both --val-input and "
+        "to validate on other datasets, give both --val-input and "
         "--val-target");
   }
 }

@@ -15,7 +15,9 @@ std::optional<std::string> shard_difference(const Json& before, const Json& now)
   std::vector<std::string> changes;
   for (const Json& shard : now) {
     const std::string name = shard.at("name");
-    const auto old = left.extract(name);
+    // One file may be copied under another name: no order depends on it.
+    const bool alone = before.size() == 1 && now.size() == 1;
+    const auto old = left.extract(alone ? left.begin()->first : name);
     if (old.empty()) {
       changes.push_back(name + " was added");
     } else if (old.mapped().at("rows") != shard.at("rows")) {
@@ -24,6 +26,8 @@ std::optional<std::string> shard_difference(const Json& before, const Json& now)
                                     json_text(shard.at("rows"))));
     } else if (old.mapped().at("digest") != shard.at("digest")) {
       changes.push_back(name + " was rewritten with other values");
+    } else if (old.mapped().value("block_rows", Json()) != shard.value("block_rows", Json())) {
+      changes.push_back(name + " has other chunks, which the split by block follows");
     }
   }
   for (const auto& [name, shard] : left) changes.push_back(name + " was removed");

@@ -162,6 +162,9 @@ class Opener {
         std::make_unique<Column>(side.index, Column::Side::kTarget, side.info.target, classes_);
     side.blocks = blocks_of(*inputs, *targets);
     Json& shards = identity_[side.name]["shards"];
+    for (size_t i = 0; i < shards.size() && config_.split_by == "block"; ++i) {
+      shards[i]["block_rows"] = major_column(*inputs, *targets).block_rows(side.index->shards[i]);
+    }
     if (!plan_) {
       const auto source =
           std::make_shared<MemorySource>(world_, *inputs, *targets, side.info, poll_);

@@ -44,10 +44,13 @@ uint64_t fingerprint_of(const Path& path) {
 }
 
 void check_like_first(const Path& path, const ArrayInfo& own, const ShardIndex& index,
-                      const ArrayInfo& first) {
+                      const ArrayInfo& first, TargetKind kind) {
+  const bool copied_alike = kind != TargetKind::kAsStored || own.dtype == first.dtype;
   const bool scaled_alike =
       &first != &index.input || (own.dtype == DType::kUInt8) == (first.dtype == DType::kUInt8);
-  if (own.row_shape() == first.row_shape() && own.is_text == first.is_text && scaled_alike) return;
+  if (own.row_shape() == first.row_shape() && own.is_text == first.is_text && scaled_alike &&
+      copied_alike)
+    return;
   throw InputError(fmt::format("{}: rows of dataset '{}' are {} {}, but in {} they are {} {}",
                                path.string(), own.name, own.stored_type,
                                shape_text(own.row_shape()), index.shards.front().path.string(),
@@ -58,8 +61,8 @@ void check_like_first(const Path& path, const ArrayInfo& own, const ShardIndex& 
 void examine(Shard& shard, ShardIndex& index, const IndexRequest& request, const Poll& poll) {
   const Hdf5Array inputs(shard.path, index.input.name, index.input.samples_last);
   const Hdf5Array targets(shard.path, index.target.name, index.target.samples_last);
-  check_like_first(shard.path, inputs.info(), index, index.input);
-  check_like_first(shard.path, targets.info(), index, index.target);
+  check_like_first(shard.path, inputs.info(), index, index.input, request.kind);
+  check_like_first(shard.path, targets.info(), index, index.target, request.kind);
   if (inputs.info().rows() != targets.info().rows()) {
     throw InputError(fmt::format("{}: dataset '{}' has {} rows, but '{}' has {}",
                                  shard.path.string(), index.input.name, inputs.info().rows(),

@@ -86,6 +86,17 @@ std::optional<std::string> sbatch_option(const std::vector<std::string>& options
   return value;
 }
 
+std::vector<std::string> script_options(std::string_view script) {
+  std::vector<std::string> words;
+  for (const std::string& line : split(script, '\n')) {
+    if (!line.starts_with("#SBATCH")) continue;
+    for (const std::string& word : split(line, ' ')) {
+      if (!word.empty()) words.push_back(word);
+    }
+  }
+  return words;
+}
+
 bool is_node_range(const std::string& nodes) {
   const auto ends = split(nodes, '-');
   return ends.front() != ends.back() || nodes.find(',') != std::string::npos;

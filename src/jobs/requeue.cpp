@@ -26,7 +26,8 @@ RequeueDecision judge(FileSystem& files, const TrainConfig& config, int code) {
     // An open launch may be another job's, whose count is not ours to touch.
     return crashed ? RequeueDecision{false, reason} : give_up(files, run, reason);
   }
-  if (is(ExitCode::kFinished) && !crashed && LaunchHistory::read(files, run).finished()) {
+  if (is(ExitCode::kFinished) && !crashed && !is_queued(files, run) &&
+      LaunchHistory::read(files, run).finished()) {
     return {false, "the run is finished"};
   }
   if (files.exists(run / kStopFile)) return {false, (run / kStopFile).string() + " exists"};

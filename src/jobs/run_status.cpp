@@ -60,6 +60,10 @@ std::optional<double> progress_of(FileSystem& files, const RunStatus& status, do
 }
 
 void judge_state(FileSystem& files, const LaunchHistory& history, RunStatus& status) {
+  if (is_queued(files, status.run_dir)) {
+    status.reason = "submitted";
+    return;
+  }
   const auto failure = recorded_failure(files, status.run_dir);
   const bool open = launch_is_open(files, status.run_dir);
   if (history.stop && !open) {

@@ -13,6 +13,7 @@
 #include "stint/io/subprocess.hpp"
 #include "stint/jobs/batch_script.hpp"
 #include "stint/jobs/run_status.hpp"
+#include "stint/preempt/launch_counter.hpp"
 #include "stint/preempt/stop_watcher.hpp"
 #include "stint/train/launch.hpp"
 
@@ -29,7 +30,9 @@ void check_options(const Submission& submission) {
   if (!options.empty() && !options.front().starts_with('-')) {
     throw InputError(fmt::format("only sbatch options may follow `--`, not '{}'", options.front()));
   }
-  const std::string nodes = sbatch_option(options, "nodes", 'N').value_or("");
+  const std::string nodes =
+      sbatch_option(options, "nodes", 'N')
+          .value_or(sbatch_option(script_options(submission.script), "nodes", 'N').value_or(""));
   for (const TrainConfig& run : submission.runs) {
     if (run.ranks) throw InputError("--ranks is for a workstation. Ask Slurm with `-- --ntasks N`");
     if (is_node_range(nodes) && !run.global_batch_size) {
@@ -137,11 +140,17 @@ class Dispatch {
     if (!parse_integer(job)) {
       files_.remove_tree(folder_);
       if (!result) throw Error("cannot run sbatch: is this a Slurm cluster's login node?");
-      throw InputError("sbatch queued nothing");
+      constexpr size_t kUsualArraySize = 1001;
+      throw InputError(tasks_.back() < kUsualArraySize
+                           ? "sbatch queued nothing"
+                           : "sbatch queued nothing. If the sweep is over the site's MaxArraySize, "
+                             "split it into several "
+                             "files, which may share one --run-dir");
     }
     for (const size_t task : tasks_) {
       const Path run = submission_.runs[task].run_dir;
       files_.make_directories(run);
+      if (!launch_is_open(files_, run)) record_queued(files_, run);
       files_.write_text(run / kJobFile,
                         submission_.is_sweep ? fmt::format("{}_{}\n", job, task) : job + "\n");
     }

@@ -7,10 +7,11 @@
 namespace stint {
 namespace {
 
-/// Each holds the furthest checkpoint's name and a count. The first may hold a failure instead.
+/// Each holds the furthest checkpoint's name and a count. The first may hold a verdict instead.
 constexpr const char* kLaunchesFile = ".launches";
 constexpr const char* kRequeuesFile = ".requeues";
 constexpr std::string_view kFailurePrefix = "failed: ";
+constexpr std::string_view kQueued = "queued";
 
 std::string furthest_name(FileSystem& files, const Path& run_directory) {
   const auto checkpoints = list_checkpoints(files, run_directory);
@@ -47,7 +48,8 @@ void clear_launch_count(CheckpointStore& store) {
 }
 
 bool launch_is_open(FileSystem& files, const Path& run_directory) {
-  return files.exists(run_directory / kLaunchesFile) && !recorded_failure(files, run_directory);
+  return files.exists(run_directory / kLaunchesFile) && !recorded_failure(files, run_directory) &&
+         !is_queued(files, run_directory);
 }
 
 bool count_requeue(FileSystem& files, const Path& run_directory, int64_t limit) {
@@ -72,6 +74,14 @@ std::optional<std::string> recorded_failure(FileSystem& files, const Path& run_d
   const std::string text = files.read_note(run_directory / kLaunchesFile);
   if (!text.starts_with(kFailurePrefix)) return std::nullopt;
   return text.substr(kFailurePrefix.size());
+}
+
+void record_queued(FileSystem& files, const Path& run_directory) {
+  files.write_text(run_directory / kLaunchesFile, kQueued);
+}
+
+bool is_queued(FileSystem& files, const Path& run_directory) {
+  return files.read_note(run_directory / kLaunchesFile) == kQueued;
 }
 
 }  // namespace stint

@@ -62,7 +62,7 @@ std::vector<Change> all_changes(const RunRecord& saved, const RunRecord& now) {
     for (const Change& change : changes) {
       const std::string& name = change.names.front();
       if (name == "num-samples" || name.ends_with("input") || name.ends_with("target") ||
-          name == "val-fraction" || name == "loss") {
+          name == "val-fraction" || name == "split-by" || name == "loss") {
         changes.back().names.push_back(name);
       }
     }

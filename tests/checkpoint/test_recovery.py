@@ -7,9 +7,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from runs import Run, contents, flip_byte
-
 from jobs import Fault, Job
+from runs import Run, contents, flip_byte
 
 
 def verify(path):

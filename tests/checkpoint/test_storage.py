@@ -6,9 +6,8 @@ import subprocess
 
 import pytest
 from cluster import need
-from runs import ENDLESS, contents
-
 from jobs import Fault, Job, is_running, mpirun, send, wait_until
+from runs import ENDLESS, contents
 
 
 def test_one_ranks_write_fails_and_training_goes_on(run, untouched):
@@ -130,8 +129,9 @@ def test_of_jobs_that_start_together_one_owns_the_directory(run):
     assert len(run.records("start")) == 2
 
 
-def test_a_restart_waits_out_ranks_that_outlive_their_mpirun(run, untouched):
-    job = run.start_endless(2)
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_restart_waits_out_ranks_that_outlive_their_mpirun(run, untouched, ranks):
+    job = run.start_endless(ranks)
     orphans = job.ranks()
     send(job.process, signal.SIGKILL)
     run.stop_after(3, epochs=ENDLESS)

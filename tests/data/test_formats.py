@@ -8,9 +8,8 @@ import hdf5plugin
 import numpy as np
 import pytest
 from against_h5py import compare, dump
-from shards import write_shard
-
 from jobs import Fault, Job
+from shards import write_shard
 
 VALUES = np.random.default_rng(0).integers(0, 100, (37, 6, 11))
 FILTERS = {

@@ -1,15 +1,15 @@
 """Data that is larger than the memory budget, and the tools around it."""
 
+import errno
 import resource
 import signal
 
 import h5py
 import numpy as np
 import pytest
+from jobs import ROOT, Fault, Job
 from runs import Run
 from shards import classes, write_classes, write_shard
-
-from jobs import ROOT, Fault, Job
 
 BUDGET = 4 << 20
 
@@ -96,7 +96,7 @@ def test_more_shards_than_open_files_are_indexed_once(run, tmp_path, untouched):
     )
     limit = ["prlimit", f"--nofile=128:{resource.getrlimit(resource.RLIMIT_NOFILE)[1]}"]
     Job([*limit, *run.command(stop_after_steps=7)]).expect(75)
-    # A known shard is read only for its fingerprint, which takes 8 pieces after 1 for its signature.
+    # A known shard is only read once for its signature, and in 8 pieces for its fingerprint.
     run.finish(fault=Fault("part77.h5", "pread", first=10), dry_run=True)
     run.finish(3)
     untouched.check(run)
@@ -183,3 +183,31 @@ def test_pack_leaves_nothing_half_written(shards, tmp_path, fault, code):
     command = ["stint", "pack", shards / "train", "-o", tmp_path / "out", "--shard-size", "4K"]
     Job([*fault.prefix(), *command]).expect_error(code)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_read_that_fails_on_one_rank_in_mid_training_ends_the_job(stream, untouched):
+    stream.stop_after(3)
+    fault = Fault("data/1.h5", "pread", error=errno.EIO, first=300, rank=1)
+    stream.start(3, fault, num_workers=1).expect_error(2, "1.h5", "(on rank 1)")
+    assert stream.records("stop")[-1]["reason"] == "error"
+    stream.finish(2)
+    untouched.check(stream)
+
+
+def test_pack_refuses_shards_whose_values_one_type_would_not_hold(tmp_path):
+    write_shard(tmp_path / "in" / "0.h5", x=np.eye(2), y=np.array([1, 2], "u1"))
+    write_shard(tmp_path / "in" / "1.h5", x=np.eye(2), y=np.array([300, 2], "i4"))
+    Job(["stint", "pack", tmp_path / "in", "-o", tmp_path / "out"]).expect_error(
+        2, "int32", "uint8"
+    )
+
+
+def test_other_chunks_matter_only_to_a_split_by_block(run, tmp_path):
+    for rows in (10, 50):
+        write_gzip(tmp_path / f"{rows}.h5", (rows, 12), **classes(200, 0))
+    run.settings.update(val_path=None, data_path=tmp_path / "10.h5")
+    run.stop_after(2)
+    run.finish(data_path=tmp_path / "50.h5")
+    run.path = tmp_path / "by block"
+    run.stop_after(2, split_by="block")
+    run.start(data_path=tmp_path / "50.h5", split_by="block").expect_error(2, "other chunks")

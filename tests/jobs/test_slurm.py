@@ -7,9 +7,8 @@ import signal
 import time
 
 import pytest
-from runs import Run, flags
-
 from jobs import ROOT, Fault, wait_until
+from runs import Run, flags
 
 SCRIPTS = ROOT / "slurm"
 
@@ -310,3 +309,11 @@ def test_submit_refuses_a_run_that_is_queued_and_passes_on_sbatchs_refusal(slurm
     again = slurm.attempt(*submit)
     assert again.returncode == 3
     assert f"as job {job}" in again.stderr
+
+
+def test_a_finished_run_that_is_queued_with_a_higher_limit_is_not_finished(slurm, run):
+    run.finish()
+    longer = run.command(epochs=9)[2:]
+    slurm.run("stint", "submit", *longer, "--", "--hold")
+    assert json.loads(slurm.run("stint", "status", "--json", run.path))[0]["state"] == "stopped"
+    assert slurm.attempt("stint", "should-requeue", "0", *longer).returncode == 0

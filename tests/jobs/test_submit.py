@@ -6,9 +6,8 @@ import re
 import signal
 
 import pytest
-from runs import ENDLESS, Run, contents, flip_byte
-
 from jobs import ROOT, Fault, Job, is_running, mpirun, send, wait_until
+from runs import ENDLESS, Run, contents, flip_byte
 
 
 def submit(run, *words, **changes):
@@ -217,3 +216,8 @@ def test_ranks_do_not_outlive_a_killed_parent(run):
 
 def test_ranks_must_agree_with_the_launcher(run):
     Job([*mpirun(2), *run.command(), "--ranks", "3"]).expect_error(2, "--ranks is 3")
+
+
+def test_a_range_of_nodes_in_the_users_own_script_is_noticed(run, tmp_path):
+    (tmp_path / "own").write_text('#!/bin/bash\n#SBATCH --nodes 1-2\nsrun stint train "$@"\n')
+    submit(run, "--script", tmp_path / "own", global_batch_size=None).expect_error(2, "--nodes 1-2")

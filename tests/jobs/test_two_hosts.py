@@ -8,9 +8,8 @@ import subprocess
 import psutil
 import pytest
 from cluster import need
-from runs import ENDLESS
-
 from jobs import Job, is_running, wait_until
+from runs import ENDLESS
 
 ADDRESSES = ["10.213.0.1", "10.213.0.2"]
 
@@ -71,7 +70,8 @@ def hosts(tmp_path):
     need(shutil.which("ip") and os.geteuid() == 0, "network namespaces need iproute2 and root")
     hosts = Hosts(tmp_path)
     for name in hosts.names:
-        ip("netns", "add", name)
+        added = subprocess.run(["ip", "netns", "add", name], capture_output=True, text=True)
+        need(added.returncode == 0, f"no network namespaces here: {added.stderr}")
     hosts.connect()
     yield hosts
     for number, name in enumerate(hosts.names):

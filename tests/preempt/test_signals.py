@@ -6,9 +6,8 @@ import signal
 import subprocess
 
 import pytest
-from runs import ENDLESS, Run
-
 from jobs import PATIENCE, Fault, Job, mpirun, send
+from runs import ENDLESS, Run
 
 
 def check_clean_stop(run, untouched, reason):

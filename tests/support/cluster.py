@@ -8,7 +8,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from jobs import wait_until
 
 SCRIPT = Path(__file__).parent / "mini-slurm"
@@ -38,6 +37,10 @@ class Cluster:
         daemons = all(shutil.which(name, path=search) for name in ("slurmctld", "slurmd", "munged"))
         need(daemons, "Slurm is not installed (Debian: slurmctld slurmd slurm-client libpmix-dev)")
         need(os.geteuid() == 0, "starting Slurm needs root")
+        loopback = socket.gethostbyname(socket.gethostname()) == "127.0.0.1"
+        need(
+            loopback, "the test cluster listens on the host name's address, which is not 127.0.0.1"
+        )
         self.folder = folder
         self.env = {
             **{name: value for name, value in os.environ.items() if not name.startswith("SLURM")},

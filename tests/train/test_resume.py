@@ -7,10 +7,9 @@ import signal
 import h5py
 import pytest
 import yaml
+from jobs import Fault, Job
 from runs import Run, contents
 from shards import classes, write_classes, write_shard
-
-from jobs import Fault, Job
 
 
 @pytest.mark.parametrize("steps", [10, 11, 12], ids=["before", "on", "after"])

@@ -25,6 +25,9 @@ std::string array_ranges(const std::vector<size_t>& tasks);
 std::optional<std::string> sbatch_option(const std::vector<std::string>& options,
                                          std::string_view name, char letter);
 
+/// The words of a script's #SBATCH lines.
+std::vector<std::string> script_options(std::string_view script);
+
 /// Whether a value of `--nodes` lets Slurm choose the count.
 bool is_node_range(const std::string& nodes);
 

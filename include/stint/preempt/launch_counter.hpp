@@ -31,4 +31,8 @@ void clear_requeue_count(FileSystem& files, const Path& run_directory);
 void record_failure(FileSystem& files, const Path& run_directory, const std::string& reason);
 std::optional<std::string> recorded_failure(FileSystem& files, const Path& run_directory);
 
+/// Says, until the next launch, that one was asked for: how the last one ended no longer counts.
+void record_queued(FileSystem& files, const Path& run_directory);
+bool is_queued(FileSystem& files, const Path& run_directory);
+
 }  // namespace stint
