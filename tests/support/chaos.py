@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from jobs import ROOT, end_all_jobs, send
+from jobs import ROOT, end_all_jobs, send, wait_until
 from runs import ENDLESS, Run, Untouched
 
 KILLS = ["kill all", "kill one rank"]
@@ -53,6 +53,8 @@ def torment(run, kills, seed, rank_counts, ways):
             f"left a {'validation' if '-val-' in (run.link() or '') else 'training'} checkpoint"
         ] += 1
         assert "damaged" not in job.output
+    # Ranks that outlive their mpirun train on, and could pass the limit that is about to be set.
+    wait_until(lambda: not job.processes(), "the last orphans")
     run.finish_soon(chance.choice(rank_counts))
     assert not (run.path / "set-aside").exists()
     return done

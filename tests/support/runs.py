@@ -115,6 +115,7 @@ class Untouched:
     def check(self, run):
         """The promise: the same weights, metrics and best checkpoint."""
         twin = self.twin_of(run)
+        assert run.link() == twin.link()
         assert run.weights() == twin.weights()
         assert run.progress() == twin.progress()
         assert run.link("best") == twin.link("best")

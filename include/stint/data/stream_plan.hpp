@@ -11,6 +11,7 @@ namespace stint {
 
 /// The one with the larger rows. Blocks follow its chunks.
 inline const Column& major_column(const Column& inputs, const Column& targets) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a Column is never a temporary.
   return inputs.row_bytes() >= targets.row_bytes() ? inputs : targets;
 }
 
