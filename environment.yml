@@ -22,6 +22,11 @@ dependencies:
   - libdeflate=1.25
   - liblzf=3.6
   - hdf5plugin=6.0.0
+  - libarchive=3.8.9
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - libwebp-base=1.6.0
+  - lz4-c=1.10.0
   # Tests and baselines
   - gtest=1.17.0
   - gmock=1.17.0
@@ -30,6 +35,10 @@ dependencies:
   - torchvision=0.28.0=cpu*
   - numpy=2.4.6
   - h5py=3.16.0
+  - pillow=12.3.0
+  - webdataset=1.0.2
+  - chess=1.11.2
+  - huggingface_hub=1.32.0
   - safetensors=0.8.0
   - tensorboard=2.20.0
   - pytest=9.1.1

@@ -106,6 +106,7 @@ def test_the_real_time_limit(slurm, run, untouched, log, tmp_path):
     run.settings.update(
         data_path="synthetic", val_path=None, num_samples=10**12, epochs=None, log_interval=10_000
     )
+    run.settings["val_fraction"] = 0
     limit = tmp_path / "limit.yaml"
     limit.write_text("max-steps: 1e12")
     job = slurm.sbatch(
