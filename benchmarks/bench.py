@@ -5,12 +5,15 @@ import tempfile
 from pathlib import Path
 
 import bench_checkpoint
+import bench_data
 import bench_mlp
 
 BENCHMARKS = {
     "mlp": bench_mlp.throughput,
     "checkpoint": bench_checkpoint.pause_and_memory,
     "stop": bench_checkpoint.signal_to_exit,
+    "gzip": bench_data.gzip_shards,
+    "jpeg": bench_data.jpeg_photos,
 }
 
 

@@ -23,8 +23,8 @@ def load(folder: Path) -> tuple[Tensor, Tensor]:
     images, labels = [], []
     for path in sorted(folder.glob("*.h5")):
         with h5py.File(path) as file:
-            images.append(file["images"][:])
-            labels.append(file["labels"][:])
+            images.append(file["inputs"][:])
+            labels.append(file["targets"][:])
     return torch.tensor(np.concatenate(images)) / 255, torch.tensor(np.concatenate(labels)).long()
 
 

@@ -1,13 +1,14 @@
 # A module may use only those above it. .ci/check_layers.py holds the includes to this order.
 
 stint_module(base
-  SOURCES checksum.cpp json.cpp log.cpp phase.cpp tensor_spec.cpp text.cpp version.cpp
+  SOURCES box.cpp checksum.cpp json.cpp log.cpp phase.cpp tensor_spec.cpp text.cpp version.cpp
   VENDOR spdlog::spdlog stint::xxhash)
 set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS STINT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stint_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 stint_module(io
-  SOURCES file_system.cpp posix_file_system.cpp process_table.cpp safetensors.cpp subprocess.cpp
+  SOURCES file_system.cpp input_file.cpp posix_file_system.cpp process_table.cpp safetensors.cpp
+          subprocess.cpp
   USES base)
 
 stint_module(device
@@ -23,13 +24,27 @@ stint_module(comm
   VENDOR MPI::MPI_CXX)
 set_property(SOURCE comm/world.cpp PROPERTY COMPILE_DEFINITIONS STINT_MPIEXEC="${MPIEXEC_EXECUTABLE}")
 
+stint_module(formats
+  SOURCES array_file.cpp array_headers.cpp gzip.cpp image.cpp jpeg.cpp listing.cpp png.cpp tar.cpp
+          tar_reader.cpp tbl.cpp
+  USES io
+  VENDOR stint::archive stint::deflate stint::jpeg stint::lz4 stint::png stint::webp)
+
+stint_module(transform
+  SOURCES axis_map.cpp channels.cpp colour.cpp geometry.cpp pipeline.cpp resample.cpp
+          transform_list.cpp
+  USES device)
+target_compile_options(stint_transform PRIVATE -fno-trapping-math)
+
 stint_module(data
-  SOURCES block_cache.cpp column.cpp data_identity.cpp dataset_choice.cpp discovery.cpp hdf5_array.cpp
-          hdf5_chunks.cpp hdf5_filters.cpp hdf5_handle.cpp hdf5_types.cpp hdf5_virtual.cpp
-          hdf5_writer.cpp loader.cpp memory_source.cpp pack.cpp permutation.cpp run_data.cpp
-          sampler.cpp shard_index.cpp stream_order.cpp stream_plan.cpp streaming_source.cpp
-          subset.cpp synthetic_source.cpp validation_split.cpp
-  USES comm
+  SOURCES block_cache.cpp column.cpp data_identity.cpp data_side.cpp dataset_choice.cpp
+          discovery.cpp file_format.cpp hdf5_array.cpp hdf5_chunks.cpp hdf5_filters.cpp
+          hdf5_handle.cpp hdf5_types.cpp hdf5_virtual.cpp hdf5_writer.cpp image_index.cpp
+          image_labels.cpp image_source.cpp loader.cpp memory_source.cpp pack.cpp pack_sources.cpp
+          permutation.cpp preparation.cpp run_data.cpp sampler.cpp shard_index.cpp source.cpp
+          stream_order.cpp stream_plan.cpp streaming_source.cpp subset.cpp synthetic_source.cpp
+          targets.cpp transformed_source.cpp validation_split.cpp
+  USES comm formats transform
   VENDOR HDF5::HDF5 stint::deflate stint::lzf)
 set_property(SOURCE data/hdf5_filters.cpp
   PROPERTY COMPILE_DEFINITIONS STINT_HDF5_PLUGINS="${STINT_HDF5_PLUGINS}")
@@ -64,13 +79,15 @@ stint_module(engine
 target_precompile_headers(stint_engine REUSE_FROM stint_model)
 
 stint_module(config
-  SOURCES config_builder.cpp config_file.cpp options.cpp sweep.cpp value_types.cpp yaml.cpp
+  SOURCES config_builder.cpp config_file.cpp options.cpp sweep.cpp transform_value.cpp
+          value_types.cpp yaml.cpp
   USES model optim
   VENDOR yaml-cpp::yaml-cpp)
 
 stint_module(train
   SOURCES checkpointer.cpp control.cpp lane_plan.cpp launch.cpp launch_log.cpp reporter.cpp
-          run_directory.cpp run_record.cpp run_setup.cpp run_state.cpp stepper.cpp trainer.cpp
+          run_directory.cpp run_record.cpp run_setup.cpp run_state.cpp skipped_images.cpp
+          stepper.cpp trainer.cpp
   USES config engine preempt)
 
 stint_module(jobs

@@ -38,6 +38,14 @@ endforeach()
 
 stint_test_program(dump_array SOURCES support/dump_array.cpp LIBRARIES stint_data)
 
+stint_test_program(run_loader SOURCES support/run_loader.cpp LIBRARIES stint_data)
+
+# Only so that it keeps compiling. fuzz/fuzz.py builds it with clang.
+add_library(fuzz_targets OBJECT fuzz/targets.cpp)
+target_include_directories(fuzz_targets PRIVATE .)
+target_link_libraries(fuzz_targets PRIVATE stint_base)
+stint_compile_options(fuzz_targets)
+
 add_library(fault_shim MODULE support/fault_shim.cpp)
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})
 stint_compile_options(fault_shim)

@@ -7,8 +7,10 @@
 #include "stint/cli/table.hpp"
 #include "stint/cli/train_flags.hpp"
 #include "stint/data/discovery.hpp"
+#include "stint/data/image_source.hpp"
 #include "stint/data/stream_plan.hpp"
 #include "stint/preempt/signals.hpp"
+#include "stint/transform/pipeline.hpp"
 
 namespace stint {
 namespace {
@@ -23,37 +25,61 @@ void print_datasets(const Path& file) {
   print_table(rows);
 }
 
+/// Counts labels as they go by.
+class ClassBalance {
+ public:
+  void add(Bytes labels) {
+    for (const int64_t label : std::span(reinterpret_cast<const int64_t*>(labels.data()),
+                                         labels.size() / sizeof(int64_t))) {
+      ++counts_[label];
+      ++total_;
+      changes_ += std::exchange(last_, label) != label ? 1 : 0;
+    }
+  }
+
+  void print(const Classes& classes, int64_t files) const {
+    constexpr size_t kMostListed = 30;
+    const bool sorted =
+        counts_.size() > 1 && changes_ * 10 < total_ && changes_ < 4 * std::ssize(counts_) * files;
+    fmt::print("\n{} of {} classes occur{}\n", counts_.size(), classes.count,
+               sorted ? "; the rows are sorted by class" : "");
+    std::vector<Row> rows{{"CLASS", "ROWS", "SHARE"}};
+    for (const auto& [label, count] : counts_) {
+      if (rows.size() > kMostListed) break;
+      rows.push_back(
+          {classes.names.empty() ? std::to_string(label)
+                                 : fmt::format("{} {}", label, classes.names[label]),
+           std::to_string(count),
+           fmt::format("{:.1f}%", 100 * static_cast<double>(count) / static_cast<double>(total_))});
+    }
+    print_table(rows);
+  }
+
+ private:
+  std::map<int64_t, int64_t> counts_;
+  int64_t total_ = 0;
+  int64_t changes_ = 0;
+  int64_t last_ = -1;
+};
+
 void print_class_balance(const Column& labels, const Classes& classes) {
-  constexpr size_t kMostListed = 30;
-  std::map<int64_t, int64_t> counts;
-  int64_t changes = 0;
-  int64_t last = -1;
+  ClassBalance balance;
   for (const Shard& shard : labels.index().shards) {
     for (const Range piece :
          reading_pieces(shard.rows.size(), labels.chunk_rows(shard), labels.row_bytes())) {
-      std::vector<int64_t> values(piece.size());
-      labels.read(shard, piece, std::as_writable_bytes(std::span(values)));
-      for (const int64_t label : values) {
-        ++counts[label];
-        changes += std::exchange(last, label) != label ? 1 : 0;
-      }
+      std::vector<std::byte> values(piece.size() * labels.row_bytes());
+      labels.read(shard, piece, values);
+      balance.add(values);
     }
   }
-  const int64_t total = labels.index().rows();
-  const bool sorted = counts.size() > 1 && changes * 10 < total &&
-                      changes < 4 * std::ssize(counts) * std::ssize(labels.index().shards);
-  fmt::print("\n{} of {} classes occur{}\n", counts.size(), classes.count,
-             sorted ? "; the rows are sorted by class" : "");
-  std::vector<Row> rows{{"CLASS", "ROWS", "SHARE"}};
-  for (const auto& [label, count] : counts) {
-    if (rows.size() > kMostListed) break;
-    rows.push_back(
-        {classes.names.empty() ? std::to_string(label)
-                               : fmt::format("{} {}", label, classes.names[label]),
-         std::to_string(count),
-         fmt::format("{:.1f}%", 100 * static_cast<double>(count) / static_cast<double>(total))});
-  }
-  print_table(rows);
+  balance.print(classes, std::ssize(labels.index().shards));
+}
+
+void print_transforms(const DataConfig& data, const SourceInfo& stored, Channels channels) {
+  const TransformList transforms = parse_transforms(data.transforms);
+  if (transforms.empty() && channels != Channels::kLast) return;
+  const Pipeline pipeline(transforms, channels, stored.input, stored.target);
+  fmt::print("The model would get {} and {}.\n", pipeline.input().text(), pipeline.target().text());
 }
 
 void print_reading(const TrainConfig& config, const Column& inputs, const Column& targets) {
@@ -80,11 +106,12 @@ void print_reading(const TrainConfig& config, const Column& inputs, const Column
   }
 }
 
-void print_use(const Communicator& alone, const TrainConfig& config) {
+void print_use(const Communicator& alone, const std::vector<Path>& shards,
+               const TrainConfig& config) {
   const DataConfig& data = config.data;
   const TargetKind kind = target_kind_of(config.loss);
   const auto index = std::make_shared<const ShardIndex>(index_shards(
-      alone, {data.path, {data.input, data.target, data.sample_axis}, kind}, Json(), [] {}));
+      alone, {shards, {data.input, data.target, data.sample_axis}, kind}, Json(), [] {}));
   const SourceInfo info = index->describe_rows(kind);
   Classes classes{std::ssize(index->class_names),
                   {index->class_names.begin(), index->class_names.end()}};
@@ -99,16 +126,69 @@ void print_use(const Communicator& alone, const TrainConfig& config) {
   const Column targets(index, Column::Side::kTarget, info.target, classes);
   if (kind == TargetKind::kClass) print_class_balance(targets, classes);
   print_reading(config, inputs, targets);
+  print_transforms(data, info,
+                   settle_channels(data.channels, info.input, parse_transforms(data.transforms)));
+}
+
+/// Decodes images from all over the data.
+void print_sizes(const ImageSource& images) {
+  constexpr int64_t kSampled = 200;
+  constexpr size_t kMostListed = 5;
+  std::map<Shape, int64_t> counts;
+  int64_t tried = 0;
+  for (int64_t row = 0; row < images.info().rows;
+       row += divide_up(images.info().rows, kSampled), ++tried) {
+    try {
+      ++counts[images.open(row).input_shape];
+    } catch (const BadImage& error) {
+      fmt::print("Warning: {}.\n", printable(error.what()));
+    }
+  }
+  std::vector<std::pair<Shape, int64_t>> sizes(counts.begin(), counts.end());
+  std::ranges::stable_sort(sizes, std::greater(), &std::pair<Shape, int64_t>::second);
+  fmt::print("\n{} among {}\n", counted(std::ssize(sizes), "size"),
+             counted(tried, "sampled image"));
+  std::vector<Row> rows{{"HEIGHT", "WIDTH", "IMAGES"}};
+  for (const auto& [shape, count] : std::span(sizes).first(std::min(kMostListed, sizes.size())))
+    rows.push_back({std::to_string(shape[0]), std::to_string(shape[1]), std::to_string(count)});
+  print_table(rows);
+  if (sizes.size() > 1)
+    fmt::print("--transforms must give them one size, by a resize or a crop.\n");
+}
+
+void print_images(const World& world, const DataFiles& files, const TrainConfig& config) {
+  const DataConfig& data = config.data;
+  const TargetKind kind = target_kind_of(config.loss);
+  ImageIndex index = index_images(world.all(), files, {data.input, data.target}, {}, [] {});
+  const auto stores = std::ssize(index.stores);
+  fmt::print("{} in {}; the first is {}\n", counted(index.rows(), "image"),
+             files.format == FileFormat::kImages
+                 ? "a folder"
+                 : counted(stores, files.format == FileFormat::kTar ? "TAR file" : "TBL file"),
+             printable(index.name_of(0)));
+  Targets targets = label_images(index, data.labels, {kind});
+  if (kind == TargetKind::kClass) {
+    ClassBalance balance;
+    balance.add(targets.values);
+    balance.print(targets.classes, stores);
+  }
+  const ImageSource images(world, std::move(index), std::move(targets), data.memory_budget, [] {});
+  print_sizes(images);
+  fmt::print("\nEach epoch would be a full shuffle, decoded to RGB from {}.\n",
+             images.memory_bytes() > 0 ? rounded_size_text(images.memory_bytes()) + " of memory"
+                                       : "the disk");
+  if (files.format == FileFormat::kImages && images.info().rows > 10'000)
+    fmt::print("Warning: so many small files are slow on Lustre and NFS. Put them in a TAR.\n");
+  print_transforms(data, images.info(), Channels::kLast);
 }
 
 }  // namespace
 
 std::string inspect_help() {
   return "Usage: stint inspect PATH [train flags]\n\n"
-         "Lists the datasets of an HDF5 file, folder, glob or brace range, and says how `stint "
-         "train`\n"
-         "would read them under these flags, such as --input, --target, --loss and "
-         "--memory-budget.\n";
+         "Shows the HDF5 datasets or the images in a file, folder, glob or brace range, and says "
+         "how\n`stint train` would read them under these flags, such as --input, --target, --loss,"
+         "\n--transforms and --memory-budget.\n";
 }
 
 int inspect_command(const Arguments& arguments) {
@@ -118,14 +198,18 @@ int inspect_command(const Arguments& arguments) {
   Arguments flags = arguments;
   flags.insert(flags.begin(), "--data-path");
   const TrainConfig config = parse_flags(flags, {}).train.build();
-  const std::vector<Path> shards = find_shards(config.data.path);
-  fmt::print("{}; the first is {}\n\n", counted(std::ssize(shards), "HDF5 file"),
-             printable(shards.front()));
-  print_datasets(shards.front());
+  const DataFiles files = find_data_files({config.data.path});
   const SoloWorld solo;
+  if (files.format != FileFormat::kHdf5) {
+    print_images(solo.world, files, config);
+    return 0;
+  }
+  fmt::print("{}; the first is {}\n\n", counted(std::ssize(files.paths), "HDF5 file"),
+             printable(files.paths.front()));
+  print_datasets(files.paths.front());
   try {
-    print_use(solo.world.all(), config);
-  } catch (const AgreedError& error) {
+    print_use(solo.world.all(), files.paths, config);
+  } catch (const Error& error) {
     fmt::print("\n`stint train` would refuse it: {}\n", error.what());
   }
   return 0;

@@ -6,54 +6,82 @@
 #include "stint/base/text.hpp"
 #include "stint/cli/commands.hpp"
 #include "stint/comm/world.hpp"
-#include "stint/data/pack.hpp"
+#include "stint/data/pack_sources.hpp"
 #include "stint/preempt/signals.hpp"
+#include "stint/transform/transform_list.hpp"
 
 namespace stint {
 namespace {
 
 cxxopts::Options make_parser() {
-  cxxopts::Options parser("stint pack", "Rewrite HDF5 data as shuffled shards that stream well.");
-  const auto text = [](const char* fallback) {
-    return cxxopts::value<std::string>()->default_value(fallback);
+  cxxopts::Options parser("stint pack",
+                          "Make shuffled HDF5 shards that stream well. The sources are HDF5 files, "
+                          "or image\narchives or folders, or an NPY or IDX file of inputs and then "
+                          "one of targets.");
+  const auto text = [](const char* fallback = nullptr) {
+    const auto value = cxxopts::value<std::string>();
+    return fallback != nullptr ? value->default_value(fallback) : value;
   };
-  auto add = parser.custom_help("SOURCE -o DIR [flags]").set_width(100).add_options();
-  add("o,output", "New folder for the shards", cxxopts::value<std::string>(), "DIR");
-  add("input", "Dataset of inputs; guessed if it is clear", cxxopts::value<std::string>(), "NAME");
-  add("target", "Dataset of targets; guessed if it is clear", cxxopts::value<std::string>(),
-      "NAME");
-  add("sample-axis", "auto, first or last", text("auto"), "NAME");
+  auto add = parser.custom_help("SOURCE... -o DIR [flags]").set_width(100).add_options();
+  add("o,output", "New folder for the shards", text(), "DIR");
   add("shard-size", "Values per shard, before compression", text("256M"), "SIZE");
   add("seed", "Chooses the order", text("0"), "N");
   add("no-shuffle", "Keep the order of the rows");
+  add("num-samples", "Take only the first N rows", text(), "N");
+  add("input", "Dataset of inputs; guessed if it is clear", text(), "NAME");
+  add("target", "Dataset of targets; guessed if it is clear", text(), "NAME");
+  add("sample-axis", "auto, first or last", text("auto"), "NAME");
+  add("labels", "NPY or IDX file with one label per image or row", text(), "FILE");
+  add("transforms", "resize, center-crop and grayscale, to give images one size", text(), "LIST");
+  add("max-bad-images", "Images that do not decode and may be left out", text("0"), "N");
+  add("memory-budget", "Memory for compressed TARs", text("4G"), "SIZE");
   return parser;
 }
 
-std::pair<IndexRequest, PackConfig> read_flags(const Arguments& arguments) {
+std::pair<PackRequest, PackConfig> read_flags(const cxxopts::ParseResult& flags) {
+  const auto text = [&](const char* name) {
+    return flags[name].count() > 0 || flags[name].has_default() ? flags[name].as<std::string>()
+                                                                : "";
+  };
+  const auto number = [&](const char* name, int64_t least) {
+    const int64_t value = parse_integer(text(name)).value_or(-1);
+    if (value >= least) return value;
+    throw InputError(fmt::format("--{} must be a whole number of {} or more", name, least));
+  };
+  const auto size = [&](const char* name) {
+    const int64_t bytes = parse_size(text(name)).value_or(0);
+    if (bytes > 0) return bytes;
+    throw InputError(fmt::format("--{} must be a size with its unit, such as 256M", name));
+  };
+  if (flags.unmatched().empty() || text("output").empty())
+    throw InputError("give a source and a folder: stint pack SOURCE... -o DIR");
+  const std::string axis = text("sample-axis");
+  if (axis != "auto" && axis != "first" && axis != "last")
+    throw InputError("--sample-axis must be auto, first or last");
+  try {
+    parse_transforms(text("transforms"));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("--transforms {}", error.what()));
+  }
+  const Path output =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(text("output")) / "");
+  return {{.sources = flags.unmatched(),
+           .names = {text("input"), text("target"), axis},
+           .labels = text("labels"),
+           .transforms = text("transforms"),
+           .first_rows = flags["num-samples"].count() > 0 ? std::optional(number("num-samples", 1))
+                                                          : std::nullopt,
+           .max_bad_images = number("max-bad-images", 0),
+           .memory_budget = size("memory-budget")},
+          {output.has_filename() ? output : output.parent_path(), !flags["no-shuffle"].as<bool>(),
+           number("seed", 0), size("shard-size")}};
+}
+
+std::pair<PackRequest, PackConfig> read_flags(const Arguments& arguments) {
   std::vector<const char*> words{"stint pack"};
   for (const std::string& argument : arguments) words.push_back(argument.c_str());
   try {
-    const auto flags = make_parser().parse(static_cast<int>(words.size()), words.data());
-    const auto text = [&](const char* name) {
-      return flags[name].count() > 0 || flags[name].has_default() ? flags[name].as<std::string>()
-                                                                  : "";
-    };
-    if (flags.unmatched().size() != 1 || text("output").empty()) {
-      throw InputError(
-          "give one source, with quotes around a glob, and a folder: stint pack SOURCE -o DIR");
-    }
-    const std::string axis = text("sample-axis");
-    if (axis != "auto" && axis != "first" && axis != "last")
-      throw InputError("--sample-axis must be auto, first or last");
-    const Path output =
-        std::filesystem::weakly_canonical(std::filesystem::absolute(text("output")) / "");
-    const PackConfig config{
-        output.has_filename() ? output : output.parent_path(), !flags["no-shuffle"].as<bool>(),
-        parse_integer(text("seed")).value_or(-1), parse_size(text("shard-size")).value_or(0)};
-    if (config.seed < 0) throw InputError("--seed must be a whole number of 0 or more");
-    if (config.shard_bytes <= 0)
-      throw InputError("--shard-size must be a size with its unit, such as 256M");
-    return {{flags.unmatched().front(), {text("input"), text("target"), axis}}, config};
+    return read_flags(make_parser().parse(static_cast<int>(words.size()), words.data()));
   } catch (const cxxopts::exceptions::exception& error) {
     throw InputError(error.what());
   }
@@ -67,6 +95,7 @@ void stop_if_signalled() {
 /// A bar on a terminal, and a line for each tenth in a log.
 void show_progress(double before, double now) {
   constexpr int kWidth = 40;
+  if (static_cast<int>(1000 * now) == static_cast<int>(1000 * before)) return;
   if (::isatty(STDERR_FILENO) != 0) {
     const std::string bar(static_cast<size_t>(now * kWidth), '#');
     fmt::print(stderr, "\r[{:<{}}] {:3.0f}%{}", bar, kWidth, 100 * now, now >= 1 ? "\n" : "");
@@ -86,15 +115,13 @@ int pack_command(const Arguments& arguments) {
     throw InputError(config.output.string() + " exists: choose a new or empty folder");
   }
   const SoloWorld solo;
-  request.kind = TargetKind::kAsStored;
-  const auto index = std::make_shared<const ShardIndex>(
-      index_shards(solo.world.all(), request, Json(), stop_if_signalled));
+  const PackSource source = open_for_packing(solo.world, request, stop_if_signalled);
   double shown = 0;
-  const int64_t shards = pack(index, config, [&](double share) {
+  const Packed packed = pack(source, config, [&](double share) {
     stop_if_signalled();
     show_progress(std::exchange(shown, share), share);
   });
-  fmt::print("Wrote {} in {} to {}\n", counted(index->rows(), "row"), counted(shards, "shard"),
+  fmt::print("Wrote {} in {} to {}\n", counted(packed.rows, "row"), counted(packed.shards, "shard"),
              config.output.string());
   return 0;
 }

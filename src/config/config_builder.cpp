@@ -19,7 +19,7 @@ constexpr int64_t kDefaultEpochs = 10;
 std::vector<std::string> displaced_by(const std::string& name, const Json& before,
                                       const Json& value) {
   if (name == "val-path") return {"val-fraction"};
-  if (name == "val-fraction") return {"val-path", "val-input", "val-target"};
+  if (name == "val-fraction") return {"val-path", "val-input", "val-target", "val-labels"};
   if (name == "grad-accum") return {"global-batch-size"};
   if (name == "data-path" && !before.is_null() &&
       (value == kSyntheticPath) != (before == kSyntheticPath)) {
@@ -36,6 +36,8 @@ void check_data(const DataConfig& data) {
   if (data.val_fraction > 0 && (!data.val_path.empty() || !data.val_input.empty())) {
     throw InputError("validation data is named, and --val-fraction would split some off: give one");
   }
+  if (!data.val_labels.empty() && data.val_path.empty())
+    throw InputError("--val-labels is for the images of --val-path, which is not given");
   if (data.val_input.empty() != data.val_target.empty()) {
     throw InputError(
         "to validate on other datasets, give both --val-input and "

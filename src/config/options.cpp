@@ -47,7 +47,7 @@ void add_data(Table& table) {
   using D = DataConfig;
   table.group("Data");
   table.add("data-path", kFree, data_path(),
-            "HDF5 training data: a file, folder, glob or brace range; or `synthetic`", &C::data,
+            "HDF5 or images: a file, folder, glob or brace range; or `synthetic`", &C::data,
             &D::path);
   table.add("val-path", kFree, data_path(), "Validation data, given the same way", &C::data,
             &D::val_path);
@@ -71,11 +71,29 @@ void add_data(Table& table) {
             &D::val_input);
   table.add("val-target", kResult, name(), "Dataset of validation targets", &C::data,
             &D::val_target);
+  table.add("labels", kFree, path("FILE"), "NPY file with one label per training image", &C::data,
+            &D::labels);
+  table.add("val-labels", kFree, path("FILE"), "The same for the images of --val-path", &C::data,
+            &D::val_labels);
   table.add("num-samples", kResult, integer(1),
             "Use only the first N samples; the size of synthetic data, else 10000", &C::data,
             &D::num_samples);
   table.add("num-classes", kResult, integer(1, kMostClasses),
             "Number of classes, else the largest label + 1", &C::data, &D::num_classes);
+}
+
+void add_batches(Table& table) {
+  using D = DataConfig;
+  table.add("transforms", kResult, transforms(),
+            "For training samples, as in resize:256x256,random-crop:224x224,flip:0.5", &C::data,
+            &D::transforms);
+  table.add("val-transforms", kResult, transforms(),
+            "For validation samples: --transforms without their randomness, or `none`", &C::data,
+            &D::val_transforms);
+  table.add("channels", kResult, choice({"auto", "first", "last", "none"}),
+            "The axis of an HDF5 sample that counts channels", &C::data, &D::channels);
+  table.add("max-bad-images", kFree, integer(0, 1'000'000),
+            "Images that do not decode and may be skipped", &C::max_bad_images);
   table.add("num-workers", kFree, integer(0, 256), "Threads per rank that prepare batches ahead",
             &C::num_workers);
   table.add("memory-budget", kFree, size(), "Memory for data on each node; more is streamed",
@@ -180,7 +198,8 @@ void add_saving(Table& table) {
 const std::vector<Option>& train_options() {
   static const std::vector<Option> options = [] {
     Table table;
-    for (const auto add : {add_data, add_model, add_optimizer, add_limits, add_saving}) add(table);
+    for (const auto add : {add_data, add_batches, add_model, add_optimizer, add_limits, add_saving})
+      add(table);
     return table.take();
   }();
   return options;

@@ -36,6 +36,8 @@ Type<std::string> choice(const std::vector<std::string>& choices);
 Type<std::string> path(const std::string& placeholder);
 /// A path, or `synthetic`.
 Type<std::string> data_path();
+/// Text with commas, or a YAML list, in the form that `transforms_text` gives.
+Type<std::string> transforms();
 /// A map, or the path of a YAML file that holds one, as JSON text.
 Type<std::string> map_or_file();
 

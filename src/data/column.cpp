@@ -16,27 +16,16 @@ Column::Column(std::shared_ptr<const ShardIndex> index, Side side, const TensorS
       classes_(std::move(classes)) {}
 
 int64_t Column::block_rows(const Shard& shard) const {
-  // Small blocks shuffle well, but each read has its price. Small data still gets a hundred of
-  // them.
-  constexpr int64_t kWorthwhileBytes = 32 << 10;
+  // Small blocks shuffle well, so small data still gets a hundred of them.
   const int64_t wanted =
       std::min(divide_up(kWorthwhileBytes, row_bytes_), divide_up(index_->rows(), 100));
   return divide_up(wanted, chunk_rows(shard)) * chunk_rows(shard);
 }
 
 std::shared_ptr<const Hdf5Array> Column::open(const Shard& shard) const {
-  constexpr size_t kMostOpen = 16;
-  const std::scoped_lock lock(mutex_);
-  const auto found = std::ranges::find(open_, &shard, &decltype(open_)::value_type::first);
-  if (found != open_.end()) {
-    open_.splice(open_.begin(), open_, found);
-  } else {
-    const ArrayInfo& info = side_ == Side::kInput ? index_->input : index_->target;
-    open_.emplace_front(&shard,
-                        std::make_shared<Hdf5Array>(shard.path, info.name, info.samples_last));
-    if (open_.size() > kMostOpen) open_.pop_back();
-  }
-  return open_.front().second;
+  return open_.get(&shard, [&] {
+    return std::make_shared<Hdf5Array>(shard.path, stored().name, stored().samples_last);
+  });
 }
 
 std::vector<int64_t> Column::number_labels(const Hdf5Array& array, const Shard& shard,
@@ -63,6 +52,26 @@ void Column::read(const Shard& shard, Range rows, std::span<std::byte> into) con
     throw InputError(shard.path.string() + " changed while it was being read");
   }
   std::memcpy(into.data(), labels.data(), into.size());
+}
+
+bool Column::is_worth_reading_alone(const Shard& shard, const Box& part) const {
+  if (row_bytes_ < kWorthwhileBytes) return false;
+  if (chunk_rows(shard) == 1) return true;
+  const ArrayInfo& info = open(shard)->info();
+  if (info.chunk.size() != info.shape.size()) return false;
+  // By the size alone, so that all crops of a run go the same way.
+  int64_t touched = info.chunk_rows();
+  const Shape row = info.row_shape();
+  for (size_t axis = 0; axis < row.size(); ++axis) {
+    const int64_t chunk = info.chunk[axis + (info.samples_last ? 0 : 1)];
+    touched *= std::min(row[axis], part.size[axis] + chunk - 1);
+  }
+  return touched <= element_count(row);
+}
+
+void Column::read_part(const Shard& shard, int64_t row, const Box& part,
+                       std::span<std::byte> into) const {
+  open(shard)->read_part(row, part, dtype_, into);
 }
 
 }  // namespace stint

@@ -4,11 +4,12 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 
 #include "stint/base/error.hpp"
 #include "stint/base/text.hpp"
-#include "stint/data/hdf5_array.hpp"
+#include "stint/formats/image.hpp"
 
 namespace stint {
 namespace {
@@ -54,18 +55,23 @@ std::vector<Path> glob_matches(const std::string& pattern) {
   return {matches.gl_pathv, matches.gl_pathv + matches.gl_pathc};
 }
 
-void add_file(const Path& path, bool named, std::vector<Path>& shards) {
+/// The files of each format.
+using Found = std::map<FileFormat, std::vector<Path>>;
+
+void add_file(const Path& path, bool named, Found& found) {
   const std::string extension = lower_case(path.extension().string());
-  const bool claimed = named || extension == ".h5" || extension == ".hdf5";
+  const bool claimed = named || extension == ".h5" || extension == ".hdf5" || extension == ".tar" ||
+                       extension == ".tbl";
   if (!claimed && !std::filesystem::is_regular_file(path)) return;
-  const auto file = posix_file_system().open(path);
-  if (has_hdf5_signature(*file)) return shards.push_back(path);
-  if (!claimed) return;
-  const bool pointer =
-      file->size() < 1024 &&
-      posix_file_system().read_text(path, 1024).find("git-lfs") != std::string::npos;
-  throw InputError(path.string() + (pointer ? " is a Git LFS pointer: run `git lfs pull`"
-                                            : " is not an HDF5 file"));
+  const FileFormat format = format_of(path);
+  if (format <= FileFormat::kImages) return found[format].push_back(path);
+  if (!named) return;
+  if (format == FileFormat::kArray) {
+    throw InputError(fmt::format(
+        "{} is not HDF5 or images. For NPY and IDX files, run `stint pack INPUTS TARGETS -o DIR`",
+        path.string()));
+  }
+  throw InputError(path.string() + " is not an HDF5 file, a TAR or a TBL");
 }
 
 /// `inventory.txt` has a title line, then `COUNT FILENAME` lines. It tells of a copy that was cut
@@ -84,16 +90,17 @@ void check_inventory(const Path& folder) {
   }
 }
 
-void add_path(const Path& path, bool named, std::vector<Path>& shards) {
-  if (!std::filesystem::is_directory(path)) return add_file(path, named, shards);
+void add_path(const Path& path, bool named, Found& found) {
+  if (!std::filesystem::is_directory(path)) return add_file(path, named, found);
   check_inventory(path);
   for (const std::string& name : posix_file_system().list(path)) {
-    if (!name.starts_with('.')) add_file(path / name, false, shards);
+    if (!name.starts_with('.') && !has_image_extension(name)) add_file(path / name, false, found);
   }
+  found[FileFormat::kImages].push_back(path);
 }
 
-std::vector<Path> collect(const std::string& pattern) {
-  std::vector<Path> shards;
+DataFiles collect(const std::string& pattern) {
+  Found found;
   // The part that exists is taken as it is, whatever brackets or braces it holds.
   Path literal = pattern;
   while (literal.has_relative_path() && !std::filesystem::exists(literal))
@@ -101,17 +108,15 @@ std::vector<Path> collect(const std::string& pattern) {
   for (const std::string& rest : expand_braces(pattern.substr(literal.native().size()))) {
     const std::string word = literal.native() + rest;
     if (std::filesystem::exists(word)) {
-      add_path(word, true, shards);
+      add_path(word, true, found);
       continue;
     }
     const std::vector<Path> matches = glob_matches(escape_glob(literal) + rest);
     if (matches.empty()) throw InputError("no such file or folder: " + word);
-    for (const Path& match : matches) add_path(match, false, shards);
+    for (const Path& match : matches) add_path(match, false, found);
   }
-  if (shards.empty()) {
-    throw InputError(fmt::format("no HDF5 files in {} (subfolders are not searched)", pattern));
-  }
-  return shards;
+  if (found.empty()) throw InputError("no HDF5 files, archives or images in " + pattern);
+  return {found.begin()->first, std::move(found.begin()->second)};
 }
 
 }  // namespace
@@ -139,15 +144,37 @@ std::vector<std::string> expand_braces(const std::string& pattern) {
   return words;
 }
 
-std::vector<Path> find_shards(const std::string& pattern) {
+DataFiles find_data_files(const std::vector<std::string>& patterns) {
   try {
-    std::vector<Path> shards = collect(pattern);
-    std::ranges::sort(shards, natural_less, [](const Path& path) { return path.string(); });
-    shards.erase(std::ranges::unique(shards).begin(), shards.end());
-    return shards;
+    DataFiles files;
+    for (const std::string& pattern : patterns) {
+      const DataFiles more = collect(pattern);
+      if (!files.paths.empty() && more.format != files.format)
+        throw InputError(fmt::format("{} and {} are not of one format", patterns.front(), pattern));
+      files.format = more.format;
+      files.paths.insert(files.paths.end(), more.paths.begin(), more.paths.end());
+    }
+    std::ranges::sort(files.paths, natural_less, [](const Path& path) { return path.string(); });
+    files.paths.erase(std::ranges::unique(files.paths).begin(), files.paths.end());
+    return files;
   } catch (const std::exception& error) {
     throw InputError(error.what());
   }
+}
+
+DataFiles find_data_files(const Communicator& ranks, const std::vector<std::string>& patterns) {
+  std::string joined;  // The format in one byte, then the paths.
+  ranks.agree_patiently([&] {
+    if (!ranks.is_root()) return;
+    const DataFiles found = find_data_files(patterns);
+    joined = static_cast<char>(found.format);
+    for (const Path& path : found.paths) joined += path.native() + '\0';
+  });
+  joined = ranks.broadcast(joined);
+  DataFiles files{static_cast<FileFormat>(joined.front()), {}};
+  for (size_t start = 1; start < joined.size(); start = joined.find('\0', start) + 1)
+    files.paths.emplace_back(&joined[start]);
+  return files;
 }
 
 std::vector<std::string> relative_names(const std::vector<Path>& paths) {

@@ -94,13 +94,25 @@ class Hdf5Array::Impl {
   const ArrayInfo& info() const { return info_; }
   size_t values_in(Range rows) const { return rows.size() * element_count(info_.row_shape()); }
 
-  void read_numbers(Range rows, hid_t type, size_t width, std::span<std::byte> into) const {
-    if (info_.is_text) fail("holds strings, not numbers");
+  void read_rows(Range rows, hid_t type, size_t width, std::span<std::byte> into) const {
     if (values_in(rows) * width != into.size()) fail("changed while it was being read");
-    if (into.empty()) return;
-    if (!element_.is_plain() || !read_fast(rows, type, width, into))
-      read_by_library(rows, type, into.data());
-    if (info_.samples_last) move_samples_first(into, rows.size(), width);
+    read_box(box_of(rows), type, width, into);
+    if (info_.samples_last && !into.empty()) move_samples_first(into, rows.size(), width);
+  }
+
+  void read_part(int64_t row, const Box& part, hid_t type, size_t width,
+                 std::span<std::byte> into) const {
+    if (space_ != info_.shape) {
+      // An element that is an array can only be read whole.
+      std::vector<std::byte> whole(values_in({0, 1}) * width);
+      read_rows({row, row + 1}, type, width, whole);
+      return copy_overlap(Box::whole(info_.row_shape()), whole, part, into);
+    }
+    if (part.size.size() + 1 != space_.size()) fail("changed while it was being read");
+    Box box = box_of({row, row + 1});
+    std::ranges::copy(part.start, box.start.begin() + (info_.samples_last ? 0 : 1));
+    std::ranges::copy(part.size, box.size.begin() + (info_.samples_last ? 0 : 1));
+    read_box(box, type, width, into);
   }
 
   std::vector<std::string> read_text(Range rows) const {
@@ -109,7 +121,7 @@ class Hdf5Array::Impl {
     std::vector<std::string> texts(values_in(rows));
     if (H5Tis_variable_str(type) > 0) {
       std::vector<char*> pointers(texts.size());
-      read_by_library(rows, type, static_cast<void*>(pointers.data()));
+      read_by_library(box_of(rows), type, static_cast<void*>(pointers.data()));
       for (size_t i = 0; i < texts.size(); ++i) {
         if (pointers[i] != nullptr) texts[i] = trim(pointers[i]);
         H5free_memory(pointers[i]);
@@ -118,7 +130,7 @@ class Hdf5Array::Impl {
     }
     const size_t width = H5Tget_size(type);
     std::string padded(texts.size() * width, '\0');
-    read_by_library(rows, type, padded.data());
+    read_by_library(box_of(rows), type, padded.data());
     for (size_t i = 0; i < texts.size(); ++i) {
       const std::string_view text(&padded[i * width], width);
       texts[i] = trim(text.substr(0, text.find('\0')));
@@ -157,18 +169,24 @@ class Hdf5Array::Impl {
     return box;
   }
 
-  bool read_fast(Range rows, hid_t type, size_t width, std::span<std::byte> into) const {
+  void read_box(const Box& box, hid_t type, size_t width, std::span<std::byte> into) const {
+    if (info_.is_text) fail("holds strings, not numbers");
+    if (into.empty()) return;
+    if (!element_.is_plain() || !read_fast(box, type, width, into))
+      read_by_library(box, type, into.data());
+  }
+
+  bool read_fast(const Box& box, hid_t type, size_t width, std::span<std::byte> into) const {
     auto lock = lock_hdf5();
     const size_t stored_width = H5Tget_size(element_.leaf());
     const bool same = H5Tequal(element_.leaf(), type) > 0;
     lock.unlock();
-    if (same)
-      return read_through_raw_chunks(dataset_.get(), info_.chunk, width, box_of(rows), into);
+    if (same) return read_through_raw_chunks(dataset_.get(), info_.chunk, width, box, into);
     if (info_.filters.empty()) return false;
-    const size_t count = values_in(rows);
+    const size_t count = into.size() / width;
     std::vector<std::byte> values(count * std::max(width, stored_width));
     const auto stored = std::span(values).first(count * stored_width);
-    if (!read_through_raw_chunks(dataset_.get(), info_.chunk, stored_width, box_of(rows), stored))
+    if (!read_through_raw_chunks(dataset_.get(), info_.chunk, stored_width, box, stored))
       return false;
     lock.lock();
     if (H5Tconvert(element_.leaf(), type, count, values.data(), nullptr, H5P_DEFAULT) < 0)
@@ -178,9 +196,8 @@ class Hdf5Array::Impl {
     return true;
   }
 
-  void read_by_library(Range rows, hid_t leaf, void* into) const {
+  void read_by_library(const Box& box, hid_t leaf, void* into) const {
     const auto lock = lock_hdf5();
-    const Box box = box_of(rows);
     const std::vector<hsize_t> start(box.start.begin(), box.start.end());
     const std::vector<hsize_t> size(box.size.begin(), box.size.end());
     const Hdf5Handle stored(H5Dget_space(dataset_.get()));
@@ -189,8 +206,9 @@ class Hdf5Array::Impl {
     if (H5Sselect_hyperslab(stored.get(), H5S_SELECT_SET, start.data(), nullptr, size.data(),
                             nullptr) < 0 ||
         H5Dread(dataset_.get(), type.get(), memory.get(), stored.get(), H5P_DEFAULT, into) < 0) {
-      fail(fmt::format("cannot be read in rows {} to {}: {}", rows.begin, rows.end - 1,
-                       hdf5_failure()));
+      const size_t axis = info_.samples_last ? size.size() - 1 : 0;
+      fail(fmt::format("cannot be read in rows {} to {}: {}", start[axis],
+                       start[axis] + size[axis] - 1, hdf5_failure()));
     }
   }
 
@@ -212,13 +230,18 @@ const ArrayInfo& Hdf5Array::info() const { return impl_->info(); }
 
 void Hdf5Array::read(Range rows, DType as, std::span<std::byte> into) const {
   const hid_t type = (lock_hdf5(), native_type(as));
-  impl_->read_numbers(rows, type, size_of(as), into);
+  impl_->read_rows(rows, type, size_of(as), into);
+}
+
+void Hdf5Array::read_part(int64_t row, const Box& part, DType as, std::span<std::byte> into) const {
+  const hid_t type = (lock_hdf5(), native_type(as));
+  impl_->read_part(row, part, type, size_of(as), into);
 }
 
 std::vector<double> Hdf5Array::read_doubles(Range rows) const {
   const hid_t type = (lock_hdf5(), H5T_NATIVE_DOUBLE);
   std::vector<double> values(impl_->values_in(rows));
-  impl_->read_numbers(rows, type, sizeof(double), std::as_writable_bytes(std::span(values)));
+  impl_->read_rows(rows, type, sizeof(double), std::as_writable_bytes(std::span(values)));
   return values;
 }
 

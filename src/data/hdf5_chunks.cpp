@@ -38,30 +38,6 @@ bool fetch(hid_t dataset, const Shape& corner, size_t most, std::vector<std::byt
 #endif
 }
 
-/// Copies what two boxes have in common. `from` and `to` are their values below `axis`.
-void copy_overlap(const Box& source, std::span<const std::byte> from, const Box& target,
-                  std::span<std::byte> to, size_t axis) {
-  const auto extent = [&](const Box& box) {
-    return Range{box.start[axis], box.start[axis] + box.size[axis]};
-  };
-  const Range both = intersect(extent(source), extent(target));
-  const size_t from_step = from.size() / source.size[axis];
-  const size_t to_step = to.size() / target.size[axis];
-  from = from.subspan((both.begin - source.start[axis]) * from_step);
-  to = to.subspan((both.begin - target.start[axis]) * to_step);
-  const auto same_below = [&](const Shape& a, const Shape& b) {
-    return std::ranges::equal(std::span(a).subspan(axis + 1), std::span(b).subspan(axis + 1));
-  };
-  if (same_below(source.start, target.start) && same_below(source.size, target.size)) {
-    std::memcpy(to.data(), from.data(), both.size() * to_step);
-    return;
-  }
-  for (int64_t i = 0; i < both.size(); ++i) {
-    copy_overlap(source, from.subspan(i * from_step, from_step), target,
-                 to.subspan(i * to_step, to_step), axis + 1);
-  }
-}
-
 /// Moves `tile` to the next chunk that touches `box`. Returns false after the last.
 bool next_tile(Box& tile, const Box& box) {
   for (size_t axis = tile.start.size(); axis-- > 0;) {
@@ -91,7 +67,7 @@ bool read_through_raw_chunks(hid_t dataset, const Shape& chunk, size_t element_s
         !undo_filters(filters, skipped, element_size, chunk_bytes, values, scratch)) {
       return false;
     }
-    copy_overlap(tile, values, box, into, 0);
+    copy_overlap(tile, values, box, into);
   } while (next_tile(tile, box));
   return true;
 }

@@ -3,14 +3,9 @@
 #include <span>
 
 #include "hdf5_handle.hpp"
+#include "stint/base/box.hpp"
 
 namespace stint {
-
-/// A rectangular part of a dataset.
-struct Box {
-  Shape start;
-  Shape size;
-};
 
 /// Fills `into` with the box's values as they are stored, by fetching raw chunks under the
 /// library's lock and decompressing them outside it. Call it without the lock. Returns false if the

@@ -1,6 +1,7 @@
 #include "stint/data/loader.hpp"
 
-#include "stint/base/error.hpp"
+#include "stint/base/keyed_random.hpp"
+#include "stint/formats/image.hpp"
 
 namespace stint {
 namespace {
@@ -57,16 +58,26 @@ void Loader::plan(Job& job) {
     next_lane_ = lanes_.begin;
   }
   job.indices = cursor_.indices(next_lane_++);
+  job.epoch = dataset_.varies_by_epoch ? cursor_.epoch() : 0;
 }
 
 void Loader::fill(Job& job) const {
   const int64_t input_bytes = dataset_.source->info().input.bytes();
   const int64_t target_bytes = dataset_.source->info().target.bytes();
-  job.batch.samples = std::ssize(job.indices);
-  for (int64_t i = 0; i < job.batch.samples; ++i) {
-    dataset_.source->read(dataset_.row(job.indices[i]),
-                          job.batch.inputs.span().subspan(i * input_bytes, input_bytes),
-                          job.batch.targets.span().subspan(i * target_bytes, target_bytes));
+  Batch& batch = job.batch;
+  batch.samples = 0;
+  batch.skipped.clear();
+  for (const int64_t index : job.indices) {
+    const int64_t row = dataset_.row(index);
+    try {
+      dataset_.source->draw(
+          row, make_key(Purpose::kTransform, cursor_.config().seed, job.epoch, row),
+          batch.inputs.span().subspan(batch.samples * input_bytes, input_bytes),
+          batch.targets.span().subspan(batch.samples * target_bytes, target_bytes));
+      ++batch.samples;
+    } catch (const BadImage& error) {
+      batch.skipped.push_back({row, error.what()});
+    }
   }
 }
 

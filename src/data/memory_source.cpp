@@ -76,4 +76,9 @@ void MemorySource::read(int64_t row, std::span<std::byte> input,
   std::memcpy(target.data(), target_rows({row, row + 1}).data(), target_bytes_);
 }
 
+StoredSample MemorySource::open(int64_t row) const {
+  return {info_.input.shape, parts_of(info_.input.shape, input_rows({row, row + 1})),
+          parts_of(info_.target.shape, target_rows({row, row + 1}))};
+}
+
 }  // namespace stint

@@ -14,35 +14,6 @@
 namespace stint {
 namespace {
 
-constexpr size_t kMostClassNames = 100'000;
-
-std::vector<Path> share_paths(const Communicator& ranks, const std::string& pattern) {
-  std::string joined;
-  ranks.agree_patiently([&] {
-    if (!ranks.is_root()) return;
-    for (const Path& path : find_shards(pattern)) joined += path.native() + '\0';
-  });
-  joined = ranks.broadcast(joined);
-  std::vector<Path> paths;
-  for (size_t start = 0; start < joined.size(); start = joined.find('\0', start) + 1) {
-    paths.emplace_back(&joined[start]);
-  }
-  return paths;
-}
-
-uint64_t fingerprint_of(const Path& path) {
-  constexpr int64_t kPieces = 8;
-  const auto file = posix_file_system().open(path);
-  Checksum checksum;
-  checksum.add(bytes_of(std::to_string(file->size())));
-  std::vector<std::byte> piece(std::min<int64_t>(4096, file->size()));
-  for (int64_t i = 0; i < kPieces; ++i) {
-    file->read((file->size() - std::ssize(piece)) * i / (kPieces - 1), piece);
-    checksum.add(piece);
-  }
-  return checksum.short_form();
-}
-
 void check_like_first(const Path& path, const ArrayInfo& own, const ShardIndex& index,
                       const ArrayInfo& first, TargetKind kind) {
   const bool copied_alike = kind != TargetKind::kAsStored || own.dtype == first.dtype;
@@ -206,7 +177,7 @@ Json ShardIndex::to_json() const {
 
 ShardIndex index_shards(const Communicator& ranks, const IndexRequest& request, const Json& earlier,
                         const Poll& poll) {
-  const std::vector<Path> paths = share_paths(ranks, request.pattern);
+  const std::vector<Path>& paths = request.paths;
   const std::vector<std::string> names = relative_names(paths);
   ShardIndex index;
   for (size_t i = 0; i < paths.size(); ++i) index.shards.push_back({paths[i], names[i], {}});
@@ -220,7 +191,7 @@ ShardIndex index_shards(const Communicator& ranks, const IndexRequest& request, 
   merge_shares(ranks, index);
   if (index.rows() == 0) {
     throw AgreedError(
-        fmt::format("{}: dataset '{}' has no rows", request.pattern, index.input.name),
+        fmt::format("{}: dataset '{}' has no rows", paths.front().string(), index.input.name),
         ExitCode::kBadInput);
   }
   return index;
@@ -241,11 +212,9 @@ std::vector<int64_t> read_labels(const Hdf5Array& array, const Path& path, Range
   for (size_t i = 0; i < values.size(); ++i) {
     const bool whole = values[i] == std::floor(values[i]);
     if (whole && values[i] >= 0 && values[i] < static_cast<double>(limit)) continue;
-    throw InputError(
-        fmt::format("{}: row {} of dataset '{}' has the label {}, but {}", path.string(),
-                    rows.begin + i, array.info().name, values[i],
-                    whole ? fmt::format("classes go from 0 to {}", limit - 1)
-                          : "a class is a whole number. For real-valued targets use --loss mse"));
+    throw InputError(fmt::format("{}: row {} of dataset '{}' has the label {}, but {}",
+                                 path.string(), rows.begin + i, array.info().name, values[i],
+                                 why_not_a_class(values[i], limit)));
   }
   return {values.begin(), values.end()};
 }

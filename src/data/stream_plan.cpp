@@ -31,7 +31,7 @@ std::optional<std::string> StreamPlan::warning(const Blocks& blocks) const {
   constexpr int64_t kEnoughBlocks = 64;
   const int64_t block_rows = divide_up(blocks.size(), blocks.count());
   const int64_t in_window = std::min(window_rows(), divide_up(blocks.size(), lanes)) / block_rows;
-  if (in_window >= kEnoughBlocks) return std::nullopt;
+  if (in_window >= kEnoughBlocks || block_rows == 1) return std::nullopt;
   return fmt::format(
       "a lane's shuffle window holds only {} of about {} rows. If the data is sorted, training "
       "will "

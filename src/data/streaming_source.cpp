@@ -26,6 +26,37 @@ StreamingSource::StreamingSource(SourceInfo info, std::unique_ptr<const Column> 
 
 void StreamingSource::read(int64_t row, std::span<std::byte> input,
                            std::span<std::byte> target) const {
+  if (&major_ != inputs_.get()) std::swap(input, target);
+  with_row(row, [&](Bytes major, Bytes minor) {
+    std::ranges::copy(major, input.begin());
+    std::ranges::copy(minor, target.begin());
+  });
+}
+
+StoredSample StreamingSource::open(int64_t row) const {
+  if (major_.row_bytes() < kWorthwhileBytes) return Source::open(row);
+  const auto parts = [&](const Column& column, const Shape& shape) {
+    return [this, row, &column, &shape](const Box& part, std::span<std::byte> into) {
+      read_part(column, shape, row, part, into);
+    };
+  };
+  return {info_.input.shape, parts(*inputs_, info_.input.shape),
+          parts(*targets_, info_.target.shape)};
+}
+
+void StreamingSource::read_part(const Column& column, const Shape& shape, int64_t row,
+                                const Box& part, std::span<std::byte> into) const {
+  const Shard& shard = column.index().shard_of(row);
+  const int64_t own = row - shard.rows.begin;
+  if (column.is_worth_reading_alone(shard, part)) return column.read_part(shard, own, part, into);
+  const auto cut = [&](Bytes whole) { copy_overlap(Box::whole(shape), whole, part, into); };
+  if (&column == &major_) return with_row(row, [&](Bytes major, Bytes) { cut(major); });
+  std::vector<std::byte> whole(minor_.row_bytes());
+  read_minor(shard, {own, own + 1}, whole);
+  cut(whole);
+}
+
+void StreamingSource::with_row(int64_t row, const std::function<void(Bytes, Bytes)>& use) const {
   const Shard& shard = major_.index().shard_of(row);
   const Range rows = block_around(major_, shard, row - shard.rows.begin);
   const int64_t major_bytes = rows.size() * major_.row_bytes();
@@ -34,11 +65,9 @@ void StreamingSource::read(int64_t row, std::span<std::byte> input,
     read_minor(shard, rows, block.subspan(major_bytes));
   };
   const auto copy = [&](std::span<std::byte> block) {
-    if (&major_ != inputs_.get()) std::swap(input, target);
     const int64_t place = row - shard.rows.begin - rows.begin;
-    std::ranges::copy(block.subspan(place * input.size(), input.size()), input.begin());
-    std::ranges::copy(block.subspan(major_bytes + (place * target.size()), target.size()),
-                      target.begin());
+    use(block.subspan(place * major_.row_bytes(), major_.row_bytes()),
+        block.subspan(major_bytes + (place * minor_.row_bytes()), minor_.row_bytes()));
   };
   blocks_.with_block(shard.rows.begin + rows.begin,
                      major_bytes + (rows.size() * minor_.row_bytes()), load, copy);

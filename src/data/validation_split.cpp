@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "stint/base/error.hpp"
 #include "stint/base/text.hpp"
 
 namespace stint {
@@ -23,8 +24,8 @@ std::pair<Subset, Subset> split_units(int64_t units, const SplitRule& rule) {
 }  // namespace
 
 std::pair<Dataset, Dataset> split_for_validation(const std::shared_ptr<const Source>& source,
-                                                 const ShardIndex* index, const Blocks& blocks,
-                                                 const SplitRule& rule) {
+                                                 const std::set<int64_t>& file_starts,
+                                                 const Blocks& blocks, const SplitRule& rule) {
   if (rule.by == "sample") {
     const auto [train, validation] = split_units(source->info().rows, rule);
     return {{source, train}, {source, validation}};
@@ -33,8 +34,7 @@ std::pair<Dataset, Dataset> split_for_validation(const std::shared_ptr<const Sou
   std::vector<Range> units;
   for (int64_t block = 0; block < blocks.count(); ++block) {
     const int64_t row = blocks.rows_of(block).begin;
-    if (rule.by == "block" || index->shard_of(row).rows.begin == row)
-      units.push_back({block, block});
+    if (rule.by == "block" || file_starts.contains(row)) units.push_back({block, block});
     ++units.back().end;
   }
   const auto side = [&](const Subset& chosen) {

@@ -20,8 +20,8 @@ void for_each_number(RoundMessage& message, Visit visit) {
 template <typename Visit>
 void for_each_flag(RoundMessage& message, Visit visit) {
   Control& c = message.control;
-  for (bool* flag :
-       {&c.save_due, &c.saver_busy, &c.directory_lost, &c.lane_failed, &c.not_finite}) {
+  for (bool* flag : {&c.save_due, &c.saver_busy, &c.directory_lost, &c.lane_failed, &c.not_finite,
+                     &c.skipped_images}) {
     visit(*flag);
   }
   for (auto&& flag : message.used) visit(flag);

@@ -66,8 +66,11 @@ class Launch {
       }
       run_.find_start();
     });
-    timed("loading data",
-          [&] { run_.take_data(load_run_data(world_, run_.data_request(), stop_if_signalled)); });
+    timed("loading data", [&] {
+      DataRequest request = run_.data_request();
+      if (directory_) request.index_folder = directory_->path() / "index";
+      run_.take_data(load_run_data(world_, request, stop_if_signalled));
+    });
     timed("building the model", [&] { run_.build_model(); });
     timed(run_.start ? "loading the checkpoint" : "initialising the weights",
           [&] { run_.restore(); });

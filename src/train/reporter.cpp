@@ -54,7 +54,7 @@ void Reporter::epoch(const EpochMetrics& metrics, bool new_best) {
     record[name] = value;
     if (name != "seconds") figures += fmt::format("  {} {:.4f}", name, value);
   }
-  record["train_examples"] = sampler.position();
+  record["train_examples"] = state_.train_meter.total().samples;
   record["val_examples"] = state_.val_meter.total().samples;
   record["lr"] = state_.schedule.rate(step - 1, sampler.epoch());
   record["samples_per_sec"] = speed;

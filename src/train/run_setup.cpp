@@ -121,6 +121,7 @@ void RunSetup::describe() const {
   log::info("data: {} training and {} validation samples of {}{}", data.train.size(),
             data.validation.size(), data.info.input.text(),
             data.info.classes > 0 ? fmt::format(", {} classes", data.info.classes) : "");
+  for (const std::string& note : data.notes) log::info("{}", note);
   log::info("model: {} with {} parameters; {} loss; {}", config.model.name,
             state_->engine.layout().parameters(), config.loss, config.optimizer.name);
   log::info("batch: {} of {} samples, {} per epoch, {} per rank", counted(config.lanes(), "lane"),

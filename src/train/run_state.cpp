@@ -9,6 +9,7 @@ namespace stint {
 namespace {
 
 constexpr std::string_view kOptimizerPrefix = "optimizer-";
+constexpr const char* kSkipped = "skipped_images";
 
 SamplerConfig pass_over(const Dataset& dataset, const TrainConfig& config) {
   return {.samples = dataset.size(),
@@ -84,6 +85,7 @@ std::vector<Payload> RunState::payloads(const Communicator& ranks, const std::st
   if (ranks.is_root()) {
     Json state = Json::object();
     for (const auto& [name, component] : components()) state[name] = component->save();
+    if (Json rows = skipped_images.save(); !rows.empty()) state[kSkipped] = std::move(rows);
     files.push_back(Payload::of_tensors(kModelFile, engine.state_dict(), /*must_be_finite=*/true));
     files.push_back({.name = kStateFile, .text = json_text(state, 1) + "\n", .tensors = {}});
     files.push_back({.name = kRunFile, .text = run_record, .tensors = {}});
@@ -114,6 +116,8 @@ void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoi
       for (const auto& [name, component] : components()) {
         if (!changed.contains(name)) component->restore(state.at(name));
       }
+      if (state.contains(kSkipped) && !changed.contains("data"))
+        skipped_images.restore(state[kSkipped]);
       load_weights(SafetensorsReader(files, checkpoint.directory / kModelFile),
                    engine.state_dict());
       if (!changed.contains("optimizer")) {
@@ -121,7 +125,8 @@ void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoi
       }
     });
   });
-  for (const char* name : {"data", "loss", "split-seed", "split-by", "val-fraction"}) {
+  for (const char* name : {"data", "loss", "split-seed", "split-by", "val-fraction", "transforms",
+                           "val-transforms", "channels"}) {
     if (!changed.contains(name)) continue;
     // Scores from before cannot be compared with those to come.
     best.clear();

@@ -7,14 +7,6 @@
 #include "stint/device/kernels.hpp"
 
 namespace stint {
-namespace {
-
-const Batch& next_batch(Loader& loader) {
-  const Phase phase("reading data");
-  return loader.next();
-}
-
-}  // namespace
 
 Stepper::Stepper(Communicator ranks, Transport& transport, const TrainConfig& config,
                  const RunData& data, RunState& state)
@@ -24,6 +16,7 @@ Stepper::Stepper(Communicator ranks, Transport& transport, const TrainConfig& co
       state_(state),
       seed_(config.seed),
       workers_(static_cast<int>(config.num_workers)),
+      max_bad_images_(config.max_bad_images),
       lane_sum_(transport, config.lanes(), state.engine.sharding()),
       train_loader_(data.train, state.train_sampler, lane_sum_.own_lanes(), workers_) {}
 
@@ -37,6 +30,10 @@ StepResult Stepper::train(const Observe& observe) {
   const std::exception_ptr failure = failure_of([&] {
     lane_sum_.sum_own_lanes(active, [&](int64_t lane, std::span<float> gradient) {
       const Batch& batch = next_batch(train_loader_);
+      if (batch.samples == 0) {
+        std::ranges::fill(gradient, 0.0F);
+        return;
+      }
       const Phase phase("computing gradients");
       const LaneContext context{
           make_key(Purpose::kLane, seed_, state_.progress.step, lane),
@@ -49,7 +46,7 @@ StepResult Stepper::train(const Observe& observe) {
   const std::span<const float> gradient = lane_sum_.reduce_scatter(active);
   message.control = observe();
   message.control.not_finite = !kernels::all_finite(gradient);
-  settle(message, failure);
+  settle(message, failure, /*validating=*/false);
 
   StepResult result{
       message.control, {}, state_.schedule.rate(state_.progress.step, sampler.epoch()), false};
@@ -78,11 +75,12 @@ Control Stepper::validate(const Observe& observe) {
       val_loader_.emplace(data_.validation, sampler, lane_sum_.own_lanes(), workers_);
     const Range lanes = intersect(lane_sum_.own_lanes(), {0, sampler.active_lanes()});
     for (int64_t lane = lanes.begin; lane < lanes.end; ++lane) {
-      message.lanes[lane] = state_.engine.evaluate(next_batch(*val_loader_));
+      const Batch& batch = next_batch(*val_loader_);
+      if (batch.samples > 0) message.lanes[lane] = state_.engine.evaluate(batch);
     }
   });
   message.control = observe();
-  settle(message, failure);
+  settle(message, failure, /*validating=*/true);
 
   for (const Tally& lane : message.lanes) state_.val_meter.add(lane);
   state_.val_meter.add_seconds(message.control.seconds);
@@ -95,10 +93,20 @@ void Stepper::reset_validation() {
   state_.forget_validation();
 }
 
-void Stepper::settle(RoundMessage& message, const std::exception_ptr& failure) {
+const Batch& Stepper::next_batch(Loader& loader) {
+  const Phase phase("reading data");
+  const Batch& batch = loader.next();
+  skipped_.insert(skipped_.end(), batch.skipped.begin(), batch.skipped.end());
+  return batch;
+}
+
+void Stepper::settle(RoundMessage& message, const std::exception_ptr& failure, bool validating) {
+  message.control.skipped_images = !skipped_.empty();
   message.control.lane_failed = failure != nullptr;
   message.merge(ranks_);
   if (message.control.lane_failed) ranks_.agree_on(failure);
+  if (message.control.skipped_images)
+    state_.skipped_images.add(ranks_, validating, std::exchange(skipped_, {}), max_bad_images_);
   state_.progress.seconds += message.control.seconds;
 }
 

@@ -28,3 +28,8 @@ def write_classes(folder, sizes, seed):
     for number, rows in enumerate(sizes):
         write_shard(folder / f"part{number}.h5", **classes(rows, (seed, number)))
     return folder
+
+
+def read_all(folder, *names):
+    files = [h5py.File(path) for path in sorted(folder.glob("*.h5"))]
+    return [np.concatenate([file[name][:] for file in files]) for name in names]

@@ -14,6 +14,7 @@ enum class Purpose : uint64_t {
   kSyntheticData = 4,
   kWindowOrder = 5,
   kPack = 6,
+  kTransform = 7,
 };
 
 /// SplitMix64's output function: a bijection in which every input bit reaches every output bit.

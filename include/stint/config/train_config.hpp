@@ -17,6 +17,7 @@ namespace stint {
 struct TrainConfig {
   DataConfig data;
   int64_t num_workers = 0;
+  int64_t max_bad_images = 0;
   bool drop_last = false;
   bool no_shuffle = false;
 

@@ -1,22 +1,16 @@
 #pragma once
 
-#include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "stint/data/open_files.hpp"
 #include "stint/data/shard_index.hpp"
 
 namespace stint {
 
-/// How labels become class numbers.
-struct Classes {
-  /// 0 if the targets are not classes.
-  int64_t count = 0;
-  /// Sorted, if the labels are strings. A name's class is its place here.
-  std::vector<std::string> names;
-};
+/// Each read has its price, so none should be for less than this.
+inline constexpr int64_t kWorthwhileBytes = 32 << 10;
 
 /// The inputs or the targets of all shards, read as one type. It keeps only a few files open. Any
 /// number of threads may read at once.
@@ -38,7 +32,12 @@ class Column {
   /// `rows` count from the shard's start.
   void read(const Shard& shard, Range rows, std::span<std::byte> into) const;
 
+  /// Whether reading a part of a row by itself takes no more than reading rows in blocks does.
+  bool is_worth_reading_alone(const Shard& shard, const Box& part) const;
+  void read_part(const Shard& shard, int64_t row, const Box& part, std::span<std::byte> into) const;
+
  private:
+  const ArrayInfo& stored() const { return side_ == Side::kInput ? index_->input : index_->target; }
   std::shared_ptr<const Hdf5Array> open(const Shard& shard) const;
   std::vector<int64_t> number_labels(const Hdf5Array& array, const Shard& shard, Range rows) const;
 
@@ -47,9 +46,7 @@ class Column {
   DType dtype_;
   int64_t row_bytes_;
   Classes classes_;
-  mutable std::mutex mutex_;
-  /// The most recently used first.
-  mutable std::list<std::pair<const Shard*, std::shared_ptr<const Hdf5Array>>> open_;
+  mutable OpenFiles<Hdf5Array> open_{16};
 };
 
 }  // namespace stint

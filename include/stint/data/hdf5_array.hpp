@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "stint/base/box.hpp"
 #include "stint/base/range.hpp"
 #include "stint/base/tensor_spec.hpp"
 #include "stint/io/file_system.hpp"
@@ -57,6 +58,8 @@ class Hdf5Array {
   void read(Range rows, DType as, std::span<std::byte> into) const;
   std::vector<double> read_doubles(Range rows) const;
   std::vector<std::string> read_text(Range rows) const;
+  /// Reads only the chunks that a part of one sample touches.
+  void read_part(int64_t row, const Box& part, DType as, std::span<std::byte> into) const;
 
  private:
   class Impl;

@@ -15,9 +15,17 @@
 
 namespace stint {
 
+/// An image that does not decode.
+struct Skip {
+  int64_t row = 0;
+  std::string reason;
+};
+
 /// One lane's samples. The buffers have room for a full batch.
 struct Batch {
+  /// Without the skipped ones, so it may be 0.
   int64_t samples = 0;
+  std::vector<Skip> skipped;
   Buffer<std::byte> inputs;
   Buffer<std::byte> targets;
 };
@@ -35,6 +43,7 @@ class Loader {
  private:
   struct Job {
     std::vector<int64_t> indices;
+    int64_t epoch = 0;
     Batch batch;
     bool done = false;
     std::exception_ptr failure;

@@ -17,6 +17,7 @@ class MemorySource final : public Source {
 
   const SourceInfo& info() const override { return info_; }
   void read(int64_t row, std::span<std::byte> input, std::span<std::byte> target) const override;
+  StoredSample open(int64_t row) const override;
 
   /// A hash of each shard's values.
   const std::vector<uint64_t>& digests() const { return digests_; }

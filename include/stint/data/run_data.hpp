@@ -6,6 +6,7 @@
 
 #include "stint/comm/world.hpp"
 #include "stint/data/source.hpp"
+#include "stint/io/file_system.hpp"
 
 namespace stint {
 
@@ -23,6 +24,13 @@ struct DataConfig {
   std::string target;
   std::string val_input;
   std::string val_target;
+  std::string labels;
+  std::string val_labels;
+  /// As `transforms_text` gives them. If `val_transforms` is empty, it follows from `transforms`.
+  std::string transforms;
+  std::string val_transforms;
+  /// "auto", "first", "last" or "none".
+  std::string channels = "auto";
   std::optional<int64_t> num_samples;
   std::optional<int64_t> num_classes;
   int64_t memory_budget = int64_t{4} << 30U;
@@ -35,7 +43,7 @@ struct RunData {
   Dataset train;
   /// Empty if the run does not validate.
   Dataset validation;
-  /// Of the training rows, with `classes` counted over both sides.
+  /// Of the training rows after their transforms, with `classes` counted over both sides.
   SourceInfo info;
   /// What was asked for, with everything that was guessed or left to a default filled in.
   DataConfig resolved;
@@ -43,6 +51,8 @@ struct RunData {
   std::string identity;
   /// Why a shuffle of this data will be a poor one, if it will.
   std::optional<std::string> shuffle_warning;
+  /// For the log: what the transforms do to each side.
+  std::vector<std::string> notes;
 };
 
 struct DataRequest {
@@ -51,6 +61,8 @@ struct DataRequest {
   int64_t lanes = 1;
   /// The identity that the run's checkpoint holds.
   std::string earlier_identity = "{}";
+  /// Where listings of archives are kept between launches. Empty for nowhere.
+  Path index_folder = {};
 
   bool operator==(const DataRequest&) const = default;
 };

@@ -12,9 +12,6 @@
 
 namespace stint {
 
-/// Called between reads. It may throw, to end the work.
-using Poll = std::function<void()>;
-
 struct Shard {
   Path path;
   /// Stays the same when the data moves.
@@ -48,14 +45,14 @@ struct ShardIndex {
 };
 
 struct IndexRequest {
-  std::string pattern;
+  std::vector<Path> paths;
   DatasetNames names;
   TargetKind kind = TargetKind::kReal;
   /// Numeric labels must be below this.
   int64_t class_limit = kMostClasses;
 };
 
-/// Collective. Finds the shards, checks each and goes through its labels, with the work spread over
+/// Collective. Checks each shard and goes through its labels, with the work spread over
 /// the ranks. A shard that `earlier` knows by its fingerprint is not looked into again.
 ShardIndex index_shards(const Communicator& ranks, const IndexRequest& request, const Json& earlier,
                         const Poll& poll);

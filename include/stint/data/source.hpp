@@ -2,12 +2,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "stint/base/tensor_spec.hpp"
 #include "stint/data/blocks.hpp"
 #include "stint/data/subset.hpp"
+#include "stint/transform/stored_sample.hpp"
 
 namespace stint {
 
@@ -19,6 +23,21 @@ enum class TargetKind {
 };
 
 inline constexpr int64_t kMostClasses = 10'000'000;
+inline constexpr size_t kMostClassNames = 100'000;
+
+/// How labels become class numbers.
+struct Classes {
+  /// 0 if the targets are not classes.
+  int64_t count = 0;
+  /// Sorted, if the labels are strings. A name's class is its place here.
+  std::vector<std::string> names;
+};
+
+/// For a label that is not a whole number from 0 to `limit` - 1.
+std::string why_not_a_class(double label, int64_t limit);
+
+/// Called between reads. It may throw, to end the work.
+using Poll = std::function<void()>;
 
 struct SourceInfo {
   int64_t rows = 0;
@@ -36,6 +55,14 @@ class Source {
 
   virtual const SourceInfo& info() const = 0;
   virtual void read(int64_t row, std::span<std::byte> input, std::span<std::byte> target) const = 0;
+
+  /// Like `read`, for a source whose rows vary at random, by `key` alone.
+  virtual void draw(int64_t row, uint64_t key, std::span<std::byte> input,
+                    std::span<std::byte> target) const;
+  /// For transforms. The sample must not outlive the source. By default it is read whole.
+  virtual StoredSample open(int64_t row) const;
+  /// For messages.
+  virtual std::string name_of(int64_t row) const;
 };
 
 /// The rows that one pass, of training or of validation, goes through.
@@ -47,6 +74,8 @@ struct Dataset {
   std::shared_ptr<const Blocks> blocks = nullptr;
   /// If above 0, `blocks` are streamed, with shuffle windows of this many rows.
   int64_t window_rows = 0;
+  /// Whether random transforms draw anew in each epoch.
+  bool varies_by_epoch = false;
 
   int64_t size() const { return blocks ? blocks->size() : subset.size(); }
   int64_t row(int64_t index) const { return blocks ? blocks->row(index) : subset.row(index); }

@@ -19,7 +19,14 @@ class StreamingSource final : public Source {
   const SourceInfo& info() const override { return info_; }
   void read(int64_t row, std::span<std::byte> input, std::span<std::byte> target) const override;
 
+  /// A small part of a large sample is read by itself.
+  StoredSample open(int64_t row) const override;
+
  private:
+  /// Calls `use` with a row of the major column and the same row of the minor.
+  void with_row(int64_t row, const std::function<void(Bytes, Bytes)>& use) const;
+  void read_part(const Column& column, const Shape& shape, int64_t row, const Box& part,
+                 std::span<std::byte> into) const;
   void read_minor(const Shard& shard, Range rows, std::span<std::byte> into) const;
 
   SourceInfo info_;

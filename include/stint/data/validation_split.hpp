@@ -3,7 +3,8 @@
 #include <string>
 #include <utility>
 
-#include "stint/data/shard_index.hpp"
+#include <set>
+#include "stint/data/source.hpp"
 
 namespace stint {
 
@@ -14,10 +15,10 @@ struct SplitRule {
   int64_t seed;
 };
 
-/// The training and the validation side of a source. Each gets at least one unit. `index` is null,
-/// and `blocks` empty, for data that has no files.
+/// The training and the validation side of a source. Each gets at least one unit. `file_starts`
+/// has the first row of each file. It and `blocks` are empty for data that has no files.
 std::pair<Dataset, Dataset> split_for_validation(const std::shared_ptr<const Source>& source,
-                                                 const ShardIndex* index, const Blocks& blocks,
-                                                 const SplitRule& rule);
+                                                 const std::set<int64_t>& file_starts,
+                                                 const Blocks& blocks, const SplitRule& rule);
 
 }  // namespace stint

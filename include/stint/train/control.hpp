@@ -18,6 +18,7 @@ struct Control {
   bool directory_lost = false;
   bool lane_failed = false;
   bool not_finite = false;
+  bool skipped_images = false;
   /// Since the last message. Only rank 0 may set it.
   double seconds = 0;
 };

@@ -15,6 +15,7 @@
 #include "stint/metrics/metrics_log.hpp"
 #include "stint/optim/schedule.hpp"
 #include "stint/optim/sharded_optimizer.hpp"
+#include "stint/train/skipped_images.hpp"
 
 namespace stint {
 
@@ -65,6 +66,7 @@ struct RunState {
   History history;
   BestCheckpoint best;
   MetricsLog metrics;
+  SkippedImages skipped_images;
   Engine engine;
   ShardedOptimizer optimizer;
 

@@ -36,7 +36,8 @@ class Stepper {
 
  private:
   /// Merges the message. A rank whose lane failed has joined the collectives so far; now all throw.
-  void settle(RoundMessage& message, const std::exception_ptr& failure);
+  void settle(RoundMessage& message, const std::exception_ptr& failure, bool validating);
+  const Batch& next_batch(Loader& loader);
 
   Communicator ranks_;
   Transport& transport_;
@@ -44,6 +45,9 @@ class Stepper {
   RunState& state_;
   int64_t seed_;
   int workers_;
+  int64_t max_bad_images_;
+  /// By this rank, in the round that is under way.
+  std::vector<Skip> skipped_;
   LaneSum lane_sum_;
   Loader train_loader_;
   std::optional<Loader> val_loader_;

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "stint/data/discovery.hpp"
+#include "stint/data/targets.hpp"
+#include "stint/formats/tar.hpp"
+
+namespace stint {
+
+/// One archive, or the folder that holds all loose images.
+struct ImageStore {
+  Path path;
+  /// Stays the same when the data moves.
+  std::string name;
+  Listing listing = {};
+  /// Its place among the images of all stores.
+  Range rows = {};
+  /// A hash of its images' names and sizes, and of a few pieces of its bytes.
+  uint64_t digest = 0;
+};
+
+struct ImageIndex {
+  FileFormat format = FileFormat::kImages;
+  std::vector<ImageStore> stores;
+
+  int64_t rows() const { return stores.back().rows.end; }
+  const ImageStore& store_of(int64_t row) const;
+  /// For messages.
+  std::string name_of(int64_t row) const;
+  void keep_first(int64_t rows);
+};
+
+/// Collective. Lists the images, with the archives spread over the ranks. Going through a TAR is
+/// slow, so its listing is kept in `cache_folder`, unless that is empty.
+ImageIndex index_images(const Communicator& ranks, const DataFiles& files, const MemberNames& names,
+                        const Path& cache_folder, const Poll& poll);
+
+/// The labels in `labels_file` if that is not empty, else those in the archives, else the folders'
+/// names. Throws InputError if an image has none.
+Targets label_images(const ImageIndex& index, const Path& labels_file,
+                     const TargetRequest& request);
+
+}  // namespace stint

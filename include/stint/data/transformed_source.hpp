@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "stint/data/source.hpp"
+#include "stint/transform/pipeline.hpp"
+
+namespace stint {
+
+/// Another source's rows, after their transforms.
+class TransformedSource final : public Source {
+ public:
+  /// Throws InputError if the transforms do not fit.
+  TransformedSource(std::shared_ptr<const Source> stored, TransformList transforms,
+                    Channels channels);
+
+  const SourceInfo& info() const override { return info_; }
+  void read(int64_t row, std::span<std::byte> input, std::span<std::byte> target) const override {
+    draw(row, row, input, target);
+  }
+  void draw(int64_t row, uint64_t key, std::span<std::byte> input,
+            std::span<std::byte> target) const override;
+
+  bool target_follows() const { return pipeline_.target_follows(); }
+
+ private:
+  std::shared_ptr<const Source> stored_;
+  Pipeline pipeline_;
+  SourceInfo info_;
+};
+
+}  // namespace stint

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "stint/transform/channels.hpp"
+#include "stint/transform/stored_sample.hpp"
+#include "stint/transform/transform_list.hpp"
+
+namespace stint {
+
+/// Turns stored samples into float32 with the channels first. A real target that lies over the
+/// input is cropped, flipped and resized with it. Any number of threads may run it at once.
+class Pipeline {
+ public:
+  /// `input` and `target` describe one stored sample, whose result every other must match in shape.
+  /// Throws InputError if the transforms do not fit it.
+  Pipeline(TransformList transforms, Channels channels, TensorSpec input, TensorSpec target);
+
+  const TensorSpec& input() const { return input_; }
+  const TensorSpec& target() const { return target_; }
+  bool target_follows() const { return target_channels_.has_value(); }
+
+  /// The result is a function of the sample and the key alone. Throws InputError if it would have
+  /// another shape than `input()`.
+  void run(const StoredSample& sample, uint64_t key, std::span<std::byte> input,
+           std::span<std::byte> target) const;
+
+ private:
+  TransformList transforms_;
+  Channels channels_;
+  TensorSpec stored_input_;
+  TensorSpec stored_target_;
+  std::optional<Channels> target_channels_;
+  bool divides_by_255_;
+  TensorSpec input_;
+  TensorSpec target_;
+};
+
+}  // namespace stint

@@ -1,0 +1,75 @@
+#include "preparation.hpp"
+
+#include <fmt/format.h>
+
+#include "stint/data/image_source.hpp"
+#include "stint/data/transformed_source.hpp"
+
+namespace stint {
+namespace {
+
+Channels channels_of(const Source& source, const std::string& asked,
+                     const TransformList& transforms) {
+  if (dynamic_cast<const ImageSource*>(&source) != nullptr) return Channels::kLast;
+  return settle_channels(asked, source.info().input, transforms);
+}
+
+std::string note_on(const char* side, const SourceInfo& stored, Channels channels,
+                    const TransformList& transforms, const TransformedSource& result) {
+  const char* axis = channels == Channels::kFirst ? "channels first" : "channels last";
+  std::string note = fmt::format("{}: {}, {} -> {}{}", side, stored.input.text(),
+                                 channels == Channels::kNone ? "no channels" : axis,
+                                 transforms.empty() ? "" : transforms_text(transforms) + " -> ",
+                                 result.info().input.text());
+  if (!std::ranges::any_of(transforms, &Transform::is_geometric)) return note;
+  if (result.target_follows()) return note + "; the target is cropped, flipped and resized with it";
+  if (element_count(stored.target.shape) == 1) return note;
+  return note + fmt::format("; the target {} has another size, so it is left as it is",
+                            shape_text(stored.target.shape));
+}
+
+}  // namespace
+
+void prepare_samples(RunData& data) {
+  const DataConfig& config = data.resolved;
+  struct Side {
+    const char* name;
+    Dataset* dataset;
+    TransformList transforms;
+    Channels channels = Channels::kNone;
+  };
+  const TransformList training = parse_transforms(config.transforms);
+  std::vector<Side> sides{{"training", &data.train, training}};
+  if (data.validation.source) {
+    sides.push_back({"validation", &data.validation,
+                     config.val_transforms.empty() ? without_randomness(training)
+                                                   : parse_transforms(config.val_transforms)});
+  }
+  bool needed = false;
+  for (Side& side : sides) {
+    // One list decides, as both sides must read the axes alike.
+    side.channels = channels_of(*side.dataset->source, config.channels,
+                                training.empty() ? sides.back().transforms : training);
+    needed |= !side.transforms.empty() || side.channels == Channels::kLast;
+  }
+  for (const Side& side : std::span(sides).first(needed ? sides.size() : 0)) {
+    std::shared_ptr<const Source>& source = side.dataset->source;
+    const auto result = std::make_shared<TransformedSource>(source, side.transforms, side.channels);
+    data.notes.push_back(
+        note_on(side.name, source->info(), side.channels, side.transforms, *result));
+    source = result;
+  }
+  data.train.varies_by_epoch = true;
+
+  const SourceInfo& train = data.train.source->info();
+  const SourceInfo& validation = sides.back().dataset->source->info();
+  data.info.input = train.input;
+  data.info.target = train.target;
+  if (train.input == validation.input && train.target == validation.target) return;
+  throw InputError(fmt::format(
+      "training rows have {} inputs and {} targets, but validation rows have {} and {}{}",
+      train.input.text(), train.target.text(), validation.input.text(), validation.target.text(),
+      needed ? ". --transforms and --val-transforms must end in one size" : ""));
+}
+
+}  // namespace stint

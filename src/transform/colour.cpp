@@ -1,0 +1,159 @@
+#include "colour.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "stint/base/error.hpp"
+#include "stint/base/text.hpp"
+#include "stint/device/vectorised.hpp"
+
+namespace stint {
+namespace {
+
+using Kind = Transform::Kind;
+
+inline float smaller(float a, float b) { return a < b ? a : b; }
+inline float larger(float a, float b) { return a > b ? a : b; }
+inline float in_unit(float x) { return smaller(larger(x, 0), 1); }
+inline float grey_of(float r, float g, float b) {
+  return (0.2989F * r) + (0.587F * g) + (0.114F * b);
+}
+
+STINT_VECTORISED void standardise(float* values, size_t count, float mean, float deviation) {
+  for (size_t i = 0; i < count; ++i) values[i] = (values[i] - mean) / deviation;
+}
+
+/// Moves values away from `base` by a factor.
+STINT_VECTORISED void stretch(float* values, size_t count, float base, float factor) {
+  const float offset = (1 - factor) * base;
+  for (size_t i = 0; i < count; ++i) values[i] = in_unit((factor * values[i]) + offset);
+}
+
+/// The order of the additions is fixed, whatever the width of the vectors.
+STINT_VECTORISED float mean_of(const float* values, size_t count) {
+  constexpr size_t kLanes = 16;
+  std::array<double, kLanes> sums{};
+  size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    for (size_t lane = 0; lane < kLanes; ++lane) sums[lane] += values[i + lane];
+  }
+  for (; i < count; ++i) sums[0] += values[i];
+  return static_cast<float>(std::accumulate(sums.begin(), sums.end(), 0.0) /
+                            static_cast<double>(count));
+}
+
+STINT_VECTORISED void saturate(float* __restrict r, float* __restrict g, float* __restrict b,
+                               size_t count, float factor) {
+  for (size_t i = 0; i < count; ++i) {
+    const float offset = (1 - factor) * grey_of(r[i], g[i], b[i]);
+    r[i] = in_unit((factor * r[i]) + offset);
+    g[i] = in_unit((factor * g[i]) + offset);
+    b[i] = in_unit((factor * b[i]) + offset);
+  }
+}
+
+/// How far a channel lies below the brightest, as a share of the chroma. `hue` is in sixths of a
+/// turn, from 0 to 6, and `phase` is 5 for red, 3 for green and 1 for blue.
+inline float dip(float hue, float phase) {
+  const float place = hue + phase < 6 ? hue + phase : hue + phase - 6;
+  return in_unit(smaller(place, 4 - place));
+}
+
+STINT_VECTORISED void turn_hue(float* __restrict r, float* __restrict g, float* __restrict b,
+                               size_t count, float turns) {
+  for (size_t i = 0; i < count; ++i) {
+    const float red = r[i];
+    const float green = g[i];
+    const float blue = b[i];
+    const float top = larger(red, larger(green, blue));
+    const float chroma = top - smaller(red, smaller(green, blue));
+    float rise = top == green ? blue - red : red - green;
+    float base = top == green ? 2 : 4;
+    rise = top == red ? green - blue : rise;
+    base = top == red ? 0 : base;
+    float hue = base + (rise / larger(chroma, 1e-30F)) + (6 * turns);
+    hue += hue < 0 ? 6.0F : 0.0F;
+    hue -= hue >= 6 ? 6.0F : 0.0F;
+    r[i] = top - (chroma * dip(hue, 5));
+    g[i] = top - (chroma * dip(hue, 3));
+    b[i] = top - (chroma * dip(hue, 1));
+  }
+}
+
+float mean_grey(const Field& field) {
+  const auto mean = [&](int channel) {
+    return mean_of(field.plane(channel).data(), field.plane(channel).size());
+  };
+  return field.channels() == 1 ? mean(0) : grey_of(mean(0), mean(1), mean(2));
+}
+
+void jitter(const Field& field, const Transform& transform, Draws& draws) {
+  enum Change : int { kBrightness, kContrast, kSaturation, kHue };
+  std::array order{kBrightness, kContrast, kSaturation, kHue};
+  for (size_t i = order.size(); i > 1; --i) std::swap(order[i - 1], order[draws.below(i)]);
+  for (const Change change : order) {
+    std::vector<double> ends = transform.arguments[change];
+    if (ends == std::vector{0.0}) continue;
+    if (ends.size() == 1) {
+      ends = change == kHue ? std::vector{-ends[0], ends[0]}
+                            : std::vector{std::max(0.0, 1 - ends[0]), 1 + ends[0]};
+    }
+    const auto amount = static_cast<float>(draws.uniform(ends[0], ends[1]));
+    if (change <= kContrast) {
+      stretch(field.values().data(), field.values().size(),
+              change == kContrast ? mean_grey(field) : 0, amount);
+    } else if (field.channels() == 3) {
+      (change == kHue ? turn_hue : saturate)(field.plane(0).data(), field.plane(1).data(),
+                                             field.plane(2).data(), field.plane(0).size(), amount);
+    }
+  }
+}
+
+Field to_grey(const Field& field) {
+  Field grey(1, field.spatial());
+  for (size_t i = 0; i < grey.values().size(); ++i)
+    grey.values()[i] = grey_of(field.plane(0)[i], field.plane(1)[i], field.plane(2)[i]);
+  return grey;
+}
+
+}  // namespace
+
+int64_t channels_after(const Transform& transform, int64_t channels) {
+  bool fits = channels == 1 || channels == 3 || transform.kind == Kind::kScale;
+  if (transform.kind == Kind::kNormalize) {
+    fits = std::ranges::all_of(transform.arguments, [&](const std::vector<double>& values) {
+      return values.size() == 1 || std::ssize(values) == channels;
+    });
+  }
+  if (fits) return transform.kind == Kind::kGrayscale ? 1 : channels;
+  throw InputError(fmt::format("{} does not fit a sample of {}", transform.text(),
+                               counted(channels, "channel")));
+}
+
+void recolour(Field& field, const Transform& transform, Draws draws) {
+  if (transform.kind == Kind::kColorJitter) {
+    jitter(field, transform, draws);
+  } else if (transform.kind == Kind::kGrayscale) {
+    if (field.channels() == 3) field = to_grey(field);
+  } else if (transform.kind == Kind::kScale) {
+    const auto factor = static_cast<float>(transform.arguments[0][0]);
+    for (float& value : field.values()) value *= factor;
+  } else {
+    for (int64_t channel = 0; channel < field.channels(); ++channel) {
+      const auto own = [&](const std::vector<double>& values) {
+        return static_cast<float>(values[values.size() == 1 ? 0 : channel]);
+      };
+      standardise(field.plane(channel).data(), field.plane(channel).size(),
+                  own(transform.arguments[0]), own(transform.arguments[1]));
+    }
+  }
+}
+
+void divide_by_255(const Field& field) {
+  standardise(field.values().data(), field.values().size(), 0, 255);
+}
+
+}  // namespace stint

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "draws.hpp"
+#include "field.hpp"
+#include "stint/transform/transform_list.hpp"
+
+namespace stint {
+
+/// How many channels a transform that moves no values leaves. Throws InputError if it does not fit.
+int64_t channels_after(const Transform& transform, int64_t channels);
+
+/// Applies such a transform.
+void recolour(Field& field, const Transform& transform, Draws draws);
+
+/// Takes bytes to the range from 0 to 1.
+void divide_by_255(const Field& field);
+
+}  // namespace stint

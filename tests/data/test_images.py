@@ -1,0 +1,280 @@
+"""Image archives and folders, against Pillow and torchvision."""
+
+import errno
+import json
+import runpy
+import shutil
+import signal
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import webdataset
+from jobs import Fault, Job
+from PIL import Image
+from runs import Run, flip_byte
+from samples import (
+    NAMES,
+    as_pillow_reads,
+    class_files,
+    encode,
+    load,
+    picture,
+    write_files,
+    write_tar,
+)
+
+TBL = Path(__file__).parent / "tbl"
+AUGMENT = "random-resized-crop:12x12,flip,color-jitter:0.2:0.2:0.2:0.1,normalize:imagenet"
+
+
+@pytest.fixture
+def run(tmp_path, small):
+    return Run(tmp_path / "run", **{**small, "val_path": None, "data_path": tmp_path / "data"})
+
+
+def test_every_kind_of_image_decodes_as_in_pillow(tmp_path):
+    image = picture(0)
+    palette = image.convert("P")
+    with_alpha = image.copy()
+    with_alpha.putalpha(picture(1).convert("L"))
+    kinds = [
+        encode(image, "JPEG"),
+        encode(image, "JPEG", progressive=True, subsampling=0),
+        encode(image.convert("L"), "JPEG"),
+        encode(Image.merge("CMYK", [*image.split(), picture(1).convert("L")]), "JPEG"),
+        encode(image, "JPEG").replace(b"\xff\xdb", b"stray\xff\xdb", 1),
+        *(encode(image.convert(mode)) for mode in ("RGB", "L", "LA", "1")),
+        encode(palette),
+        encode(palette, transparency=3),
+        encode(with_alpha),
+        encode(image, "WEBP"),
+        encode(with_alpha, "WEBP", lossless=True),
+    ]
+    # The name says nothing of the format.
+    files = {f"{i // 7}/{i}.JPEG": data for i, data in enumerate(kinds)}
+    inputs, _ = load(write_files(tmp_path, files))
+    for got, data in zip(inputs, kinds, strict=True):
+        np.testing.assert_array_equal(got, as_pillow_reads(data))
+
+
+def test_sixteen_bit_png_keeps_its_high_byte(tmp_path):
+    values = np.arange(600, dtype=np.uint16).reshape(20, 30) * 100
+    data = encode(Image.fromarray(values))
+    inputs, _ = load(write_files(tmp_path, {"a/0.png": data, "b/0.png": data}))
+    np.testing.assert_array_equal(np.rint(inputs[0, 1] * 255), values >> 8)
+
+
+def in_webdataset(folder, files, label_as):
+    with webdataset.ShardWriter(f"{folder}/part-%d.tar", maxcount=3, verbose=0) as writer:
+        for number, (name, data) in enumerate(files.items()):
+            label = sorted(NAMES).index(name.split("/")[0])
+            extra = {"cls": label} if label_as == "cls" else {"json": {"label": label}}
+            writer.write({"__key__": f"v1.0/{'é' * 120}{number}", "png": data, **extra})
+    return folder
+
+
+def with_gnu_tar(folder, files):
+    write_files(folder / "Dataset", {**files, "cat/._2.png": b"", "README.txt": b"hello"})
+    names = [f"./Dataset/{name}" for name in ["README.txt", *files, "cat/._2.png"]]
+    subprocess.run(["tar", "-C", folder, "-cf", folder / "no-extension", *names], check=True)
+    return folder / "no-extension"
+
+
+def joined_with_cat(folder, files):
+    halves = [dict(list(files.items())[part]) for part in (slice(20), slice(20, None))]
+    parts = [write_tar(folder / f"{i}", half).read_bytes() for i, half in enumerate(halves)]
+    return write_files(folder, {"all.tar": b"".join(parts)}) / "all.tar"
+
+
+LAYOUTS = {
+    "folders": lambda folder, files: write_files(
+        folder, {**files, "cat/Thumbs.db": b"", ".cache/1.png": b"", "notes.txt": b""}
+    ),
+    "a glob of folders": lambda folder, files: write_files(folder, files) / "*",
+    "GNU tar": with_gnu_tar,
+    "tgz": lambda folder, files: write_tar(folder / "a.tgz", files, "w:gz"),
+    "tar.xz": lambda folder, files: write_tar(folder / "a.tar.xz", files, "w:xz"),
+    "joined TARs": joined_with_cat,
+    "WebDataset": lambda folder, files: in_webdataset(folder, files, "cls"),
+    "WebDataset with JSON": lambda folder, files: in_webdataset(folder, files, "json"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_samples(tmp_path, layout):
+    files = class_files(35)
+    inputs, targets = load(LAYOUTS[layout](tmp_path, files), workers=2)
+    np.testing.assert_array_equal(inputs, [as_pillow_reads(data) for data in files.values()])
+    assert [sorted(NAMES)[label] for label in targets] == [name.split("/")[0] for name in files]
+
+
+def test_a_hard_link_in_a_tar_is_the_same_image(tmp_path):
+    write_files(tmp_path, {"a/1.png": encode(picture(0)), "b/1.png": encode(picture(1))})
+    (tmp_path / "b" / "2.png").hardlink_to(tmp_path / "a" / "1.png")
+    subprocess.run(["tar", "--sort=name", "-czf", "x.tgz", "a", "b"], cwd=tmp_path, check=True)
+    assert tarfile.open(tmp_path / "x.tgz").getmember("b/2.png").islnk()
+    inputs, targets = load(tmp_path / "x.tgz")
+    np.testing.assert_array_equal(inputs[2], inputs[0])
+    assert list(targets) == [0, 1, 1]
+
+
+def test_files_that_turboloader_wrote(tmp_path):
+    made = runpy.run_path(TBL / "make.py")
+    pixels = np.array([made["pixels"](i) for i in range(made["COUNT"])]).transpose(0, 3, 1, 2)
+    np.save(tmp_path / "labels.npy", np.arange(8, dtype=">i2") % 3)
+    for inputs, targets in (
+        load(TBL / "lz4-labelled.tbl"),
+        load(TBL / "plain.tbl", labels=tmp_path / "labels.npy"),
+    ):
+        error = np.abs(np.rint(inputs * 255) - pixels).max(axis=(1, 2, 3))
+        assert (error <= [0, 0, 0, 3] * 2).all()  # Every fourth is a JPEG.
+        assert list(targets) == [0, 1, 2, 0, 1, 2, 0, 1]
+
+
+def test_damage_to_a_tbl_is_named(run, tmp_path):
+    path = run.settings["data_path"] = Path(shutil.copy(TBL / "lz4-labelled.tbl", tmp_path))
+    whole = path.read_bytes()
+    flip_byte(path)
+    run.start().expect_error(2, "labelled.tbl: sample ", "does not decode")
+    for data, said in [
+        (whole[:-9], "cut short"),
+        (whole[:9] + b"\1" + whole[10:], "damaged header"),
+        (b"TBL\1\1\0\0\0" + whole[8:], "version 1"),
+        ((TBL / "plain.tbl").read_bytes(), "sample 0 has no label"),
+    ]:
+        path.write_bytes(data)
+        run.start().expect_error(2, path, said)
+
+
+PNG = encode(picture(0))
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"0.png": PNG, "0.cls": b"1", "1.png": PNG}, "1.png has no label"),
+        ({"0.png": PNG, "0.cls": b"1", "1.png": PNG, "1.cls": b"\n"}, "1.png has no label"),
+        ({"0.png": PNG, "1.png": PNG}, "0.png has no label"),
+        ({"a/0.png": PNG, "b/0.png": PNG, "1.png": PNG}, ": 1.png has no label"),
+        ({"0.png": PNG, "0.cls": b"-1"}, "0.png has the label -1"),
+        ({"0.png": PNG, "0.cls": b"1", "1.png": PNG, "1.cls": b"1?"}, "all numbers or all names"),
+        ({"0.png": PNG, "1.png": PNG, "0.cls": b"1", "1.cls": b"1"}, "--sort=name"),
+        ({"0.png": PNG, "0.mask.png": PNG, "0.cls": b"1"}, "--input"),
+        ({"train/a/0.png": PNG, "val/a/0.png": PNG}, "'train' and 'val', which are not classes"),
+        ({"a/0.png": PNG, "b/0.png": encode(picture(0, 9, 9))}, "resize"),
+        ({"notes.txt": b""}, "holds no images"),
+    ],
+)
+def test_refusals_name_the_cause(run, tmp_path, files, said):
+    write_tar(tmp_path / "data" / "x.tar", files)
+    run.start(val_fraction=0).expect_error(2, said)
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_a_tar_that_is_cut_short_is_refused(run, tmp_path, mode):
+    path = write_tar(tmp_path / "data" / "x.tar", class_files(30), mode)
+    whole = path.read_bytes()
+    for length in [len(whole) // 2 + 1, tarfile.open(path).getmembers()[20].offset // len(mode)]:
+        path.write_bytes(whole[:length])
+        run.start().expect_error(2, path)
+
+
+def test_a_compressed_tar_must_fit_in_memory(run, tmp_path):
+    write_tar(tmp_path / "data" / "x.tgz", class_files(30), "w:gz")
+    run.start(2, memory_budget="16K").expect_error(2, "x.tgz", "gunzip")
+
+
+def test_labels_from_a_file(run, tmp_path):
+    data = write_files(tmp_path / "data", {f"{i}.png": PNG for i in range(3)})
+    labels = tmp_path / "labels.npy"
+    np.save(labels, np.array(["żuk", "ant", "żuk"]))
+    assert list(load(data, labels=labels)[1]) == [1, 0, 1]
+    np.save(labels, np.arange(6.0).reshape(3, 2))
+    assert load(data, labels=labels, real=True)[1].tolist() == [[0, 1], [2, 3], [4, 5]]
+    np.save(labels, [0, 1])
+    run.start(labels=labels).expect_error(2, "2 labels", "3 images")
+    np.save(labels, [0, 1, 0])
+    run.stop_after(1, labels=labels)
+    np.save(labels, [0, 1, 1])
+    run.start(labels=labels).expect_error(2, "rewritten")
+
+
+def test_classes_are_numbered_over_both_sides_and_saved(run, tmp_path):
+    write_files(tmp_path / "data", class_files(9))
+    val = write_files(tmp_path / "val", {"dog/0.png": PNG, "Zebra/0.png": PNG})
+    assert list(load(tmp_path / "data", val_path=val)[1]) == [0, 2]
+    run.finish(val_path=val)
+    saved = json.loads((run.path / "latest" / "run.json").read_text())
+    assert saved["data"]["class_names"] == ["Zebra", "cat", "dog"]
+
+
+@pytest.mark.parametrize("suffix", ["tar", "tgz"])
+def test_augmented_images_keep_the_promise_and_are_learnt(run, tmp_path, untouched, suffix):
+    files = list(class_files(150, "JPEG", mixed_sizes=True).items())
+    for part in range(4):
+        mode = "w" if suffix == "tar" else "w:gz"
+        write_tar(tmp_path / "data" / f"{part}.{suffix}", dict(files[part::4]), mode)
+    run.settings["transforms"] = AUGMENT
+    run.stop_after(4, 2, num_workers=8)
+    killed = Fault("-val-000001", "rename", signal=signal.SIGKILL, first=2)
+    run.start(3, killed, save_steps=1, num_workers=1).wait()
+    run.finish(4)
+    untouched.check(run)
+    assert run.records("epoch")[-1]["val_accuracy"] > 0.9
+
+
+def test_a_tar_is_gone_through_once(run, tmp_path):
+    path = write_tar(tmp_path / "data" / "x.tar", class_files(60))
+    run.stop_after(1)
+    kept = next((run.path / "index").iterdir())
+    written = kept.stat().st_mtime_ns
+    run.stop_after(1, 2)
+    assert kept.stat().st_mtime_ns == written
+    flip_byte(kept)
+    run.stop_after(1)
+    assert kept.stat().st_mtime_ns != written
+    # The same size, and a change between the pieces that the fingerprint reads.
+    files = class_files(60)
+    write_tar(path, {name.replace("cat/13", "dog/13"): data for name, data in files.items()})
+    run.start().expect_error(2, "x.tar was rewritten")
+
+
+def test_an_image_that_does_not_decode_stops_the_run_unless_allowed(run, tmp_path, untouched):
+    files = class_files(60, "JPEG")
+    whole = files["dog/2.jpeg"]
+    bad = {
+        "Zebra/0.jpeg": b"",
+        "cat/1.jpeg": b"<html>404</html>",
+        "cat/4.jpeg": PNG[:-40],
+        "dog/2.jpeg": whole[:-60],
+        "dog/5.bmp": encode(picture(0), "BMP"),
+        "dog/8.jpeg": whole.replace(b"\x08\x00\x14\x00\x18", b"\x08\xff\x00\xff\x00"),
+    }
+    write_files(tmp_path / "data", {**files, **bad})
+    run.settings.update(batch_size=1, global_batch_size=5, save_steps=1)
+    stopped = run.start(2).expect_error(2, "does not decode", "--max-bad-images is 0")
+    assert any(name in stopped.errors[0] for name in bad)
+    output = run.start(3, max_bad_images=5).expect_error(2, "6 bad images").output
+    run.settings["max_bad_images"] = 6
+    output += run.finish(2, num_workers=2).output
+    assert all(name in output for name in bad)
+    assert "2^27 pixels" in output
+    untouched.check(run)
+    assert {e["train_examples"] + e["val_examples"] for e in run.records("epoch")} == {55}
+
+
+def test_a_failing_disk_is_never_skipped(run, tmp_path):
+    write_files(tmp_path / "data", class_files(30))
+    fault = Fault("cat/4.png", "pread", error=errno.EIO)
+    run.start(fault=fault, max_bad_images=9).expect_error(2, "cat/4.png", "Input/output")
+
+
+def test_inspect(tmp_path):
+    files = {**class_files(30, mixed_sizes=True), "dog/99.png": b""}
+    command = ["stint", "inspect", write_tar(tmp_path / "x.tar", files), "--transforms", AUGMENT]
+    report = Job(command).expect(0).output
+    for said in ("31 images", "2 dog", "30 sizes", "dog/99.png does not decode", "(3, 12, 12)"):
+        assert said in report
