@@ -18,7 +18,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.io import ImageReadMode, decode_image
 from torchvision.transforms import v2
 
-PHOTOS = 1536
+PHOTOS = 3072
 MEAN, DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 RESNET50 = (
     "resize:256x256,random-crop:224x224,flip:0.5,color-jitter:0.2:0.2:0.2:0.1,normalize:imagenet"

@@ -1,7 +1,8 @@
 # A module may use only those above it. .ci/check_layers.py holds the includes to this order.
 
 stint_module(base
-  SOURCES box.cpp checksum.cpp json.cpp log.cpp phase.cpp tensor_spec.cpp text.cpp version.cpp
+  SOURCES box.cpp checksum.cpp json.cpp log.cpp phase.cpp scratch.cpp tensor_spec.cpp text.cpp
+          version.cpp
   VENDOR spdlog::spdlog stint::xxhash)
 set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS STINT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stint_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

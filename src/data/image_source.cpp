@@ -86,9 +86,9 @@ Image ImageSource::decode(int64_t row) const {
       file = archives_.get(&store, [&] { return open_input(store.path); });
     }
     if (place.size > kMostImageBytes) throw BadImage("its file is over 512 MiB");
-    std::vector<std::byte> stored(place.size);
-    file->read(place.offset, stored);
-    return decode_stored_image(place, stored);
+    const Scratch<std::byte> stored(place.size);
+    file->read(place.offset, stored.span());
+    return decode_stored_image(place, stored.span());
   } catch (const BadImage& error) {
     throw BadImage(fmt::format("{} does not decode: {}", name_of(row), error.what()));
   }

@@ -26,15 +26,18 @@ Image decode_webp(Bytes encoded) {
   throw BadImage("the WebP is damaged or animated");
 }
 
-}  // namespace
-
-Image::Image(int64_t height, int64_t width) : height_(height), width_(width) {
+int64_t pixel_count(int64_t height, int64_t width) {
   if (height < 1 || width < 1 || height > kMostPixels / width) {
     throw BadImage(
         fmt::format("it is {} by {}, and an image may have from 1 to 2^27 pixels", width, height));
   }
-  pixels_ = std::make_unique_for_overwrite<uint8_t[]>(height * width * 3);
+  return height * width;
 }
+
+}  // namespace
+
+Image::Image(int64_t height, int64_t width)
+    : height_(height), width_(width), pixels_(3 * pixel_count(height, width)) {}
 
 Image decode_image(Bytes encoded) {
   const std::string_view text(reinterpret_cast<const char*>(encoded.data()), encoded.size());

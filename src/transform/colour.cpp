@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 #include "stint/base/error.hpp"
@@ -55,11 +56,11 @@ STINT_VECTORISED void saturate(float* __restrict r, float* __restrict g, float* 
   }
 }
 
-/// How far a channel lies below the brightest, as a share of the chroma. `hue` is in sixths of a
-/// turn, from 0 to 6, and `phase` is 5 for red, 3 for green and 1 for blue.
-inline float dip(float hue, float phase) {
-  const float place = hue + phase < 6 ? hue + phase : hue + phase - 6;
-  return in_unit(smaller(place, 4 - place));
+/// How far a channel lies below the brightest, as a share of the chroma. `from_own` is the way from
+/// the channel's own hue, in sixths of a turn, of which there are at most 8.
+inline float dip(float from_own) {
+  const float way = std::abs(from_own);
+  return in_unit(smaller(way, std::abs(6 - way)) - 1);
 }
 
 STINT_VECTORISED void turn_hue(float* __restrict r, float* __restrict g, float* __restrict b,
@@ -69,17 +70,16 @@ STINT_VECTORISED void turn_hue(float* __restrict r, float* __restrict g, float* 
     const float green = g[i];
     const float blue = b[i];
     const float top = larger(red, larger(green, blue));
-    const float chroma = top - smaller(red, smaller(green, blue));
-    float rise = top == green ? blue - red : red - green;
-    float base = top == green ? 2 : 4;
-    rise = top == red ? green - blue : rise;
-    base = top == red ? 0 : base;
-    float hue = base + (rise / larger(chroma, 1e-30F)) + (6 * turns);
-    hue += hue < 0 ? 6.0F : 0.0F;
-    hue -= hue >= 6 ? 6.0F : 0.0F;
-    r[i] = top - (chroma * dip(hue, 5));
-    g[i] = top - (chroma * dip(hue, 3));
-    b[i] = top - (chroma * dip(hue, 1));
+    const float bottom = smaller(red, smaller(green, blue));
+    const float chroma = top - bottom;
+    // Without a case for each sixth, so that it is vectorised. From red to cyan, the higher of
+    // green and blue rises, then red falls, then the lower rises. Which is higher gives the
+    // direction.
+    const float way = ((green - bottom) + (top - red) + (blue - bottom)) / (chroma + 1e-30F);
+    const float hue = std::copysign(way, green - blue) + (6 * turns);
+    r[i] = top - (chroma * dip(hue));
+    g[i] = top - (chroma * dip(hue - 2));
+    b[i] = top - (chroma * dip(hue + 2));
   }
 }
 

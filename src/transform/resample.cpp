@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
+#include <bit>
+#include <cstring>
 
 #include "stint/device/vectorised.hpp"
 
@@ -27,27 +28,35 @@ struct Pass {
   int64_t inner;
 };
 
-/// For the last spatial axis, whose places hold one value or one pixel.
-template <int kInner, typename T>
+using Float4 = float __attribute__((vector_size(16)));
+
+/// For the last spatial axis, whose places hold one value or one pixel. `Sum` may be wider than a
+/// place: the next place overwrites the excess, and the last spills into the scratch's slack.
+template <typename Sum, typename T>
 void map_narrow(const Pass& pass, const T* from, float* to) {
+  const int64_t inner = pass.inner;
   std::vector<AxisMap::Taps> taps(pass.map.size());
   for (int64_t place = 0; place < pass.map.size(); ++place) taps[place] = pass.map[place];
-  for (int64_t line = 0; line < pass.outer; ++line, from += pass.reach.size() * kInner) {
+  for (int64_t line = 0; line < pass.outer; ++line, from += pass.reach.size() * inner) {
     for (const auto& [first, weights] : taps) {
-      std::array<float, kInner> sum{};
-      int64_t at = (first - pass.reach.begin) * kInner;
+      Sum sum{};
+      int64_t at = (first - pass.reach.begin) * inner;
       for (const float weight : weights) {
-        for (float& value : sum) value += weight * static_cast<float>(from[at++]);
+        std::array<float, sizeof(Sum) / sizeof(float)> values{};
+        for (size_t i = 0; i < values.size(); ++i) values[i] = from[at + i];
+        sum += weight * std::bit_cast<Sum>(values);
+        at += inner;
       }
-      for (const float value : sum) *to++ = value;
+      std::memcpy(to, &sum, sizeof sum);
+      to += inner;
     }
   }
 }
 
 template <typename T>
 void map_axis(const Pass& pass, const T* from, float* to) {
-  if (pass.inner == 1) return map_narrow<1>(pass, from, to);
-  if (pass.inner == 3) return map_narrow<3>(pass, from, to);
+  if (pass.inner == 1) return map_narrow<float>(pass, from, to);
+  if (pass.inner <= 4) return map_narrow<Float4>(pass, from, to);
   for (int64_t line = 0; line < pass.outer; ++line, from += pass.reach.size() * pass.inner) {
     for (int64_t place = 0; place < pass.map.size(); ++place, to += pass.inner) {
       auto [source, weights] = pass.map[place];
@@ -58,6 +67,15 @@ void map_axis(const Pass& pass, const T* from, float* to) {
   }
 }
 
+STINT_VECTORISED void split_pixels(const float* __restrict from, float* __restrict r,
+                                   float* __restrict g, float* __restrict b, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    r[i] = from[3 * i];
+    g[i] = from[(3 * i) + 1];
+    b[i] = from[(3 * i) + 2];
+  }
+}
+
 template <typename T>
 void copy_planes(const T* from, bool channels_last, const Field& to) {
   if (!channels_last) {
@@ -65,6 +83,12 @@ void copy_planes(const T* from, bool channels_last, const Field& to) {
     return;
   }
   const int64_t channels = to.channels();
+  if constexpr (std::is_same_v<T, float>) {
+    if (channels == 3) {
+      return split_pixels(from, to.plane(0).data(), to.plane(1).data(), to.plane(2).data(),
+                          to.plane(0).size());
+    }
+  }
   for (int64_t channel = 0; channel < channels; ++channel) {
     const std::span<float> plane = to.plane(channel);
     for (size_t i = 0; i < plane.size(); ++i) plane[i] = from[(i * channels) + channel];
@@ -81,11 +105,10 @@ Field resample_as(const Shape& shape, Channels channels, const ReadPart& read,
     box.start[first_axis + i] = reach.begin;
     box.size[first_axis + i] = reach.size();
   }
-  const size_t count = element_count(box.size);
-  const auto stored = std::make_unique_for_overwrite<T[]>(count);
-  read(box, std::as_writable_bytes(std::span(stored.get(), count)));
+  const Scratch<T> stored(element_count(box.size));
+  read(box, std::as_writable_bytes(stored.span()));
 
-  std::unique_ptr<float[]> mapped;
+  std::optional<Scratch<float>> mapped;
   Shape size = box.size;
   for (size_t i = 0, axis = first_axis; i < geometry.axes().size(); ++i, ++axis) {
     const AxisMap& map = geometry.axes()[i];
@@ -96,15 +119,16 @@ Field resample_as(const Shape& shape, Channels channels, const ReadPart& read,
                     element_count({size.begin(), here}),
                     element_count({here + 1, size.end()})};
     *here = map.size();
-    auto next = std::make_unique_for_overwrite<float[]>(element_count(size));
-    mapped ? map_axis(pass, mapped.get(), next.get()) : map_axis(pass, stored.get(), next.get());
+    Scratch<float> next(element_count(size));
+    mapped ? map_axis(pass, mapped->data(), next.data())
+           : map_axis(pass, stored.data(), next.data());
     mapped = std::move(next);
   }
 
   const bool last = channels == Channels::kLast;
   Field field(channels == Channels::kNone ? 1 : shape[last ? shape.size() - 1 : 0],
               geometry.shape());
-  mapped ? copy_planes(mapped.get(), last, field) : copy_planes(stored.get(), last, field);
+  mapped ? copy_planes(mapped->data(), last, field) : copy_planes(stored.data(), last, field);
   return field;
 }
 

@@ -115,7 +115,8 @@ def test_a_hard_link_in_a_tar_is_the_same_image(tmp_path):
     write_files(tmp_path, {"a/1.png": encode(picture(0)), "b/1.png": encode(picture(1))})
     (tmp_path / "b" / "2.png").hardlink_to(tmp_path / "a" / "1.png")
     subprocess.run(["tar", "--sort=name", "-czf", "x.tgz", "a", "b"], cwd=tmp_path, check=True)
-    assert tarfile.open(tmp_path / "x.tgz").getmember("b/2.png").islnk()
+    with tarfile.open(tmp_path / "x.tgz") as tar:
+        assert tar.getmember("b/2.png").islnk()
     inputs, targets = load(tmp_path / "x.tgz")
     np.testing.assert_array_equal(inputs[2], inputs[0])
     assert list(targets) == [0, 1, 1]
@@ -177,7 +178,9 @@ def test_refusals_name_the_cause(run, tmp_path, files, said):
 def test_a_tar_that_is_cut_short_is_refused(run, tmp_path, mode):
     path = write_tar(tmp_path / "data" / "x.tar", class_files(30), mode)
     whole = path.read_bytes()
-    for length in [len(whole) // 2 + 1, tarfile.open(path).getmembers()[20].offset // len(mode)]:
+    with tarfile.open(path) as tar:
+        between_members = tar.getmembers()[20].offset
+    for length in [len(whole) // 2 + 1, between_members if mode == "w" else len(whole) - 200]:
         path.write_bytes(whole[:length])
         run.start().expect_error(2, path)
 

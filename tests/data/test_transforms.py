@@ -200,7 +200,7 @@ def test_a_dense_target_follows_its_volume(tmp_path, channels, storage):
     np.testing.assert_array_equal(inputs, np.stack([targets / 2, (-targets - 1) / 4], axis=1))
     flips = set()
     for row, target in enumerate(targets):
-        sample, a, b, c = np.unravel_index(int(target.min()), y.shape)
+        _, a, b, c = np.unravel_index(int(target.min()), y.shape)
         steps = [1 if rise > 0 else -1 for rise in target[[1, 0], 0, [0, 1]] - target[0, 0, 0]]
         expected = y[row, a : a + 4, b : b + 5, c : c + 6][:: steps[0], :, :: steps[1]]
         np.testing.assert_array_equal(target, expected)

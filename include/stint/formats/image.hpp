@@ -7,6 +7,7 @@
 
 #include "stint/base/checksum.hpp"
 #include "stint/base/error.hpp"
+#include "stint/base/scratch.hpp"
 
 namespace stint {
 
@@ -27,15 +28,13 @@ class Image {
 
   int64_t height() const { return height_; }
   int64_t width() const { return width_; }
-  std::span<uint8_t> pixels() const {
-    return {pixels_.get(), static_cast<size_t>(height_ * width_ * 3)};
-  }
-  uint8_t* row(int64_t y) const { return &pixels_[y * width_ * 3]; }
+  std::span<uint8_t> pixels() const { return pixels_.span(); }
+  uint8_t* row(int64_t y) const { return pixels_.data() + (y * width_ * 3); }
 
  private:
   int64_t height_;
   int64_t width_;
-  std::unique_ptr<uint8_t[]> pixels_;
+  Scratch<uint8_t> pixels_;
 };
 
 /// Decodes JPEG, PNG or WebP, known by its first bytes, as Pillow's `convert("RGB")` does: alpha is

@@ -1,4 +1,4 @@
-"""Writes the TBL files beside it with TurboLoader's own writer: `pip install turboloader pillow`."""
+"""Writes the TBL files beside it with TurboLoader's own writer, version 2.39.0."""
 
 import io
 import json
