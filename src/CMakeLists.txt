@@ -26,8 +26,8 @@ stint_module(comm
 set_property(SOURCE comm/world.cpp PROPERTY COMPILE_DEFINITIONS STINT_MPIEXEC="${MPIEXEC_EXECUTABLE}")
 
 stint_module(formats
-  SOURCES array_file.cpp array_headers.cpp gzip.cpp image.cpp jpeg.cpp listing.cpp png.cpp tar.cpp
-          tar_reader.cpp tbl.cpp
+  SOURCES array_file.cpp array_headers.cpp decompressor.cpp gzip.cpp image.cpp jpeg.cpp listing.cpp
+          png.cpp tar.cpp tar_reader.cpp tbl.cpp
   USES io
   VENDOR stint::archive stint::deflate stint::jpeg stint::lz4 stint::png stint::webp)
 
@@ -51,7 +51,7 @@ set_property(SOURCE data/hdf5_filters.cpp
   PROPERTY COMPILE_DEFINITIONS STINT_HDF5_PLUGINS="${STINT_HDF5_PLUGINS}")
 
 stint_module(optim
-  SOURCES schedule.cpp sharded_optimizer.cpp update_rule.cpp
+  SOURCES loss_scale.cpp schedule.cpp sharded_optimizer.cpp tensor_norms.cpp update_rule.cpp
   USES device io)
 
 stint_module(checkpoint
@@ -68,13 +68,15 @@ stint_module(metrics
   USES checkpoint)
 
 stint_module(model
-  SOURCES dense.cpp loss.cpp mlp.cpp model.cpp model_options.cpp
+  SOURCES board_convnet.cpp board_transformer.cpp dense.cpp layers.cpp loss.cpp mlp.cpp model.cpp
+          model_options.cpp precision.cpp resnet.cpp sync_batch_norm.cpp
   USES data
   VENDOR torch stint::dnnl)
 target_precompile_headers(stint_model PRIVATE <torch/nn/module.h> <torch/autograd.h>)
 
 stint_module(engine
-  SOURCES engine.cpp tensor_allocator.cpp weights_file.cpp
+  SOURCES batch_tensors.cpp engine.cpp freezing.cpp model_memory.cpp scoring.cpp
+          tensor_allocator.cpp weights_file.cpp
   USES metrics model optim
   VENDOR torch)
 target_precompile_headers(stint_engine REUSE_FROM stint_model)

@@ -75,11 +75,10 @@ void print_class_balance(const Column& labels, const Classes& classes) {
   balance.print(classes, std::ssize(labels.index().shards));
 }
 
-void print_transforms(const DataConfig& data, const SourceInfo& stored, Channels channels) {
-  const TransformList transforms = parse_transforms(data.transforms);
-  if (transforms.empty() && channels != Channels::kLast) return;
-  const Pipeline pipeline(transforms, channels, stored.input, stored.target);
-  fmt::print("The model would get {} and {}.\n", pipeline.input().text(), pipeline.target().text());
+std::string after_transforms(const DataConfig& data, const SourceInfo& stored, Channels channels) {
+  const Pipeline pipeline(parse_transforms(data.transforms), channels, stored.input, stored.target);
+  return fmt::format("The model would get {} and {}.", pipeline.input().text(),
+                     pipeline.target().text());
 }
 
 void print_reading(const TrainConfig& config, const Column& inputs, const Column& targets) {
@@ -126,12 +125,14 @@ void print_use(const Communicator& alone, const std::vector<Path>& shards,
   const Column targets(index, Column::Side::kTarget, info.target, classes);
   if (kind == TargetKind::kClass) print_class_balance(targets, classes);
   print_reading(config, inputs, targets);
-  print_transforms(data, info,
-                   settle_channels(data.channels, info.input, parse_transforms(data.transforms)));
+  const Channels channels =
+      settle_channels(data.channels, info.input, parse_transforms(data.transforms));
+  if (!data.transforms.empty() || channels == Channels::kLast)
+    fmt::print("{}\n", after_transforms(data, info, channels));
 }
 
-/// Decodes images from all over the data.
-void print_sizes(const ImageSource& images) {
+/// Decodes images from all over the data, and returns their sizes.
+std::set<Shape> print_sizes(const ImageSource& images) {
   constexpr int64_t kSampled = 200;
   constexpr size_t kMostListed = 5;
   std::map<Shape, int64_t> counts;
@@ -152,8 +153,9 @@ void print_sizes(const ImageSource& images) {
   for (const auto& [shape, count] : std::span(sizes).first(std::min(kMostListed, sizes.size())))
     rows.push_back({std::to_string(shape[0]), std::to_string(shape[1]), std::to_string(count)});
   print_table(rows);
-  if (sizes.size() > 1)
-    fmt::print("--transforms must give them one size, by a resize or a crop.\n");
+  std::set<Shape> shapes{images.info().input.shape};
+  for (const auto& [shape, count] : sizes) shapes.insert(shape);
+  return shapes;
 }
 
 void print_images(const World& world, const DataFiles& files, const TrainConfig& config) {
@@ -166,20 +168,30 @@ void print_images(const World& world, const DataFiles& files, const TrainConfig&
                  ? "a folder"
                  : counted(stores, files.format == FileFormat::kTar ? "TAR file" : "TBL file"),
              printable(index.name_of(0)));
-  Targets targets = label_images(index, data.labels, {kind});
+  Targets targets = label_images(index, {data.labels, data.target}, {kind});
   if (kind == TargetKind::kClass) {
     ClassBalance balance;
     balance.add(targets.values);
     balance.print(targets.classes, stores);
   }
   const ImageSource images(world, std::move(index), std::move(targets), data.memory_budget, [] {});
-  print_sizes(images);
+  const std::set<Shape> sizes = print_sizes(images);
   fmt::print("\nEach epoch would be a full shuffle, decoded to RGB from {}.\n",
              images.memory_bytes() > 0 ? rounded_size_text(images.memory_bytes()) + " of memory"
                                        : "the disk");
   if (files.format == FileFormat::kImages && images.info().rows > 10'000)
     fmt::print("Warning: so many small files are slow on Lustre and NFS. Put them in a TAR.\n");
-  print_transforms(data, images.info(), Channels::kLast);
+  std::set<std::string> results;
+  for (const Shape& size : sizes) {
+    SourceInfo stored = images.info();
+    stored.input.shape = size;
+    results.insert(after_transforms(data, stored, Channels::kLast));
+  }
+  fmt::print("{}\n", *results.begin());
+  if (results.size() > 1)
+    fmt::print(
+        "Warning: other images come out in other sizes. End --transforms in a crop, or a resize to "
+        "HxW.\n");
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "stint/config/config_builder.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <limits>
@@ -20,6 +20,7 @@ std::vector<std::string> displaced_by(const std::string& name, const Json& befor
                                       const Json& value) {
   if (name == "val-path") return {"val-fraction"};
   if (name == "val-fraction") return {"val-path", "val-input", "val-target", "val-labels"};
+  if (name == "model" && !before.is_null() && before != value) return {"model-config"};
   if (name == "grad-accum") return {"global-batch-size"};
   if (name == "data-path" && !before.is_null() &&
       (value == kSyntheticPath) != (before == kSyntheticPath)) {
@@ -55,6 +56,23 @@ void check_batch(const TrainConfig& config) {
     throw InputError(fmt::format("--global-batch-size {} makes over {} lanes: raise --batch-size",
                                  global, kMostLanes));
   }
+}
+
+void check_loss(const TrainConfig& config) {
+  const LossConfig& loss = config.loss;
+  const std::vector<std::string> known = metrics_of(loss);
+  for (const std::string& name : config.reported_metrics()) {
+    if (std::ranges::count(known, name) > 0) continue;
+    throw InputError(
+        fmt::format("--loss {} has no {}: --metrics may be {}, and --best-metric val_loss or val_ "
+                    "and one of those",
+                    loss.name, name, fmt::join(known, ", ")));
+  }
+  const bool has_classes = target_kind_of(loss) == TargetKind::kClass;
+  if (loss.label_smoothing > 0 && !has_classes)
+    throw InputError("--label-smoothing is for --loss cross-entropy");
+  if (loss.target_transform != "none" && has_classes)
+    throw InputError("--target-transform is for real targets: give a --loss such as mse");
 }
 
 void check_allowed_changes(std::vector<std::string>& names) {
@@ -122,10 +140,9 @@ TrainConfig ConfigBuilder::build() const {
   check_batch(config);
   check_allowed_changes(config.allow_change);
   config.model.options = resolve_model_options(config.model);
-  if (config.best_metric == "val_accuracy" && target_kind_of(config.loss) != TargetKind::kClass) {
-    throw InputError(
-        fmt::format("--loss {} has no accuracy: use --best-metric val_loss", config.loss));
-  }
+  config.optimizer = with_defaults(config.optimizer);
+  if (config.precision == "mixed") config.precision = "bf16";
+  check_loss(config);
   if (!config.epochs && !config.max_steps && !config.max_run_time && !config.patience) {
     config.epochs = kDefaultEpochs;
   }

@@ -111,7 +111,31 @@ void add_model(Table& table) {
             &ModelConfig::options);
   table.add("init-weights", kFree, path("FILE"), "Safetensors file of weights to start from",
             &C::init_weights);
-  table.add("loss", kResult, choice(loss_names()), "The loss", &C::loss);
+  table.add("new-head", kResult, on_or_off(), "Take all but the last layer from --init-weights",
+            &C::new_head);
+  table.add("skip-weights", kResult, names(), "Modules or globs to leave out of --init-weights",
+            &C::skip_weights);
+  table.add("freeze", kResult, names(), "Modules or globs that do not train", &C::model,
+            &ModelConfig::freeze);
+  table.add("train-only", kResult, names(), "Freeze all but these", &C::model,
+            &ModelConfig::train_only);
+  table.add("sync-bn", kResult, on_or_off(),
+            "Batch norm across ranks; another rank count then changes the result", &C::sync_bn);
+
+  using L = LossConfig;
+  table.group("Loss");
+  table.add("loss", kResult, choice(loss_names()), "The loss; bce takes logits", &C::loss,
+            &L::name);
+  table.add("label-smoothing", kResult, fraction(), "For cross-entropy", &C::loss,
+            &L::label_smoothing);
+  table.add("huber-delta", kResult, positive(), "Where huber turns from square to linear", &C::loss,
+            &L::huber_delta);
+  table.add("target-transform", kResult, choice({"none", "signed-log"}),
+            "For real targets; signed-log is sign(x) * log(1 + |x|)", &C::loss,
+            &L::target_transform);
+  table.add("metrics", kFree, names(),
+            "Any of accuracy, top5, mae, rank_top1 and rank_top5; else accuracy or mae",
+            &C::metrics);
 
   table.group("Batch");
   table.add("batch-size", kResult, integer(1, int64_t{1} << 30U), "Samples per lane",
@@ -130,18 +154,31 @@ void add_optimizer(Table& table) {
   table.add("optimizer", kResult, choice(optimizer_names()), "The update rule", &C::optimizer,
             &O::name);
   table.add("lr", kResult, non_negative(), "Learning rate", &C::schedule, &S::lr);
-  table.add("weight-decay", kResult, non_negative(), "L2 penalty", &C::optimizer, &O::weight_decay);
+  table.add("scale-lr", kResult, on_or_off(), "Multiply --lr by the lanes", &C::schedule,
+            &S::scale_lr);
+  table.add("weight-decay", kResult, non_negative(), "Else 0, or 0.01 for adamw", &C::optimizer,
+            &O::weight_decay);
+  table.add("no-bias-decay", kResult, on_or_off(), "No weight decay on biases and norms",
+            &C::optimizer, &O::no_bias_decay);
   table.add("momentum", kResult, fraction(), "SGD's momentum", &C::optimizer, &O::momentum);
-  table.add("betas", kResult, fraction_pair(), "Adam's decay rates", &C::optimizer, &O::betas);
-  table.add("eps", kResult, non_negative(), "Adam's epsilon", &C::optimizer, &O::eps);
+  table.add("betas", kResult, fraction_pair(), "Decay rates of the moments", &C::optimizer,
+            &O::betas);
+  table.add("eps", kResult, non_negative(), "Else 1e-8, or 1e-6 for lamb", &C::optimizer, &O::eps);
+  table.add("clip-grad-norm", kResult, positive(), "Largest norm of a step's whole gradient",
+            &C::optimizer, &O::clip_grad_norm);
   table.add("schedule", kResult, choice(schedule_names()), "How the rate falls; cosine is by epoch",
             &C::schedule, &S::name);
   table.add("warmup-steps", kResult, integer(0), "Steps over which the rate rises linearly",
             &C::schedule, &S::warmup_steps);
+  table.add("decay-epochs", kResult, integer(1), "Epochs between the drops of --schedule step",
+            &C::schedule, &S::decay_epochs);
+  table.add("decay-factor", kResult, fraction(), "What each drop multiplies the rate by",
+            &C::schedule, &S::decay_factor);
 
   table.group("Device");
   table.add("device", kFree, choice({"auto", "cpu"}), "Where to compute", &C::device);
-  table.add("precision", kResult, choice({"fp32"}), "Precision of the arithmetic", &C::precision);
+  table.add("precision", kResult, choice({"fp32", "bf16", "fp16", "mixed"}),
+            "Autocast over fp32 weights; mixed is what suits the device", &C::precision);
   table.add("ranks gpus", kLaunch, integer(1, 4096),
             "Start this many ranks on this machine; Ctrl-C saves and stops", &C::ranks);
   table.add("threads", kFree, integer(1, 1024),
@@ -183,8 +220,10 @@ void add_saving(Table& table) {
   table.add("save-interval", kFree, integer(1), "Keep every Nth epoch's checkpoint for good",
             &C::save_interval);
   table.add("keep-last", kFree, integer(1), "Recent checkpoints to keep", &C::keep_last);
-  table.add("best-metric", kFree, choice({"val_loss", "val_accuracy"}),
-            "Decides `best` and --patience", &C::best_metric);
+  table.add(
+      "best-metric", kFree,
+      choice({"val_loss", "val_accuracy", "val_top5", "val_mae", "val_rank_top1", "val_rank_top5"}),
+      "Decides `best` and --patience", &C::best_metric);
 
   table.group("Logging");
   table.add("log-interval", kFree, integer(1), "Steps between log lines and `step` records",

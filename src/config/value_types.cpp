@@ -69,6 +69,12 @@ Type<double> non_negative() {
   });
 }
 
+Type<double> positive() {
+  return scalar<double>("X", "a number above 0", [](const std::string& text) {
+    return only_if(parse_real(text), [](double x) { return x > 0; });
+  });
+}
+
 Type<double> fraction() {
   return scalar<double>("X", "at least 0 and below 1", [](const std::string& text) {
     return only_if(parse_real(text), [](double x) { return x >= 0 && x < 1; });
@@ -133,7 +139,8 @@ Type<std::vector<std::string>> names() {
   return {"NAME,...",
           [](const Json& value, const Path& base) {
             std::vector<std::string> list;
-            for (const Json& item : items_of(value)) list.push_back(name().read(item, base));
+            for (const Json& item : items_of(value))
+              list.emplace_back(trim(name().read(item, base)));
             return list;
           },
           [](const std::vector<std::string>& list) { return list.empty() ? Json() : Json(list); }};

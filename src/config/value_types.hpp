@@ -23,6 +23,7 @@ struct Type {
 
 Type<int64_t> integer(int64_t least, int64_t most = int64_t{1} << 53U);
 Type<double> non_negative();
+Type<double> positive();
 /// At least 0, and below 1.
 Type<double> fraction();
 Type<std::array<double, 2>> fraction_pair();

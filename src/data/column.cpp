@@ -55,7 +55,8 @@ void Column::read(const Shard& shard, Range rows, std::span<std::byte> into) con
 }
 
 bool Column::is_worth_reading_alone(const Shard& shard, const Box& part) const {
-  if (row_bytes_ < kWorthwhileBytes) return false;
+  // Labels may have lost an axis of one.
+  if (row_bytes_ < kWorthwhileBytes || part.size.size() + 1 != stored().shape.size()) return false;
   if (chunk_rows(shard) == 1) return true;
   const ArrayInfo& info = open(shard)->info();
   if (info.chunk.size() != info.shape.size()) return false;

@@ -85,8 +85,10 @@ DataSide index_side(const World& world, const SideRequest& request, const DataRe
                                   run.index_folder, poll);
   check_first_rows(request, index.rows());
   Targets targets;
-  world.all().agree(
-      [&] { targets = label_images(index, request.labels, {run.kind, class_limit}); });
+  world.all().agree([&] {
+    targets = label_images(index, {request.labels, request.names.target, request.is_validation},
+                           {run.kind, class_limit});
+  });
   if (request.first_rows) index.keep_first(*request.first_rows);
   return image_side(request.name,
                     std::make_shared<ImageSource>(world, std::move(index), std::move(targets),

@@ -34,6 +34,7 @@ struct SideRequest {
   std::optional<int64_t> first_rows;
   /// What compressed archives may take.
   int64_t memory_budget;
+  bool is_validation;
 };
 
 DataSide synthetic_side(const char* name, int64_t rows, int stream, const DataRequest& run);

@@ -7,13 +7,13 @@
 #include "stint/data/hdf5_array.hpp"
 #include "stint/formats/array_file.hpp"
 #include "stint/formats/image.hpp"
+#include "stint/formats/tar.hpp"
 #include "stint/formats/tbl.hpp"
 #include "stint/io/input_file.hpp"
 
 namespace stint {
 
 FileFormat format_of(const Path& file) {
-  constexpr size_t kTarSignatureAt = 257;
   const std::string name = lower_case(file.filename().string());
   const auto ends_with = [&](std::initializer_list<std::string_view> endings) {
     return std::ranges::any_of(endings, [&](std::string_view end) { return name.ends_with(end); });
@@ -25,7 +25,7 @@ FileFormat format_of(const Path& file) {
   std::string start(std::min<int64_t>(512, open->size()), '\0');
   open->read(0, std::as_writable_bytes(std::span(start)));
   // A TAR comes first: an HDF5 file inside it would pass for one with a user block.
-  if (start.find("ustar", kTarSignatureAt) == kTarSignatureAt) return FileFormat::kTar;
+  if (has_tar_signature(start)) return FileFormat::kTar;
   if (has_hdf5_signature(*open)) return FileFormat::kHdf5;
   if (start.starts_with(kTblSignature) && start.size() > 3 && start[3] < '\t')
     return FileFormat::kTbl;
@@ -38,6 +38,7 @@ FileFormat format_of(const Path& file) {
     if (named_tar) return FileFormat::kTar;
     throw InputError(file.string() + (named_hdf5 ? " is not an HDF5 file" : " is not a TBL file"));
   }
+  if (is_compressed_tar(file)) return FileFormat::kTar;
   return has_array_signature(start) || start.starts_with("\x1f\x8b") || ends_with({".npy", ".npz"})
              ? FileFormat::kArray
              : FileFormat::kOther;

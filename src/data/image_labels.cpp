@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <set>
 
+#include "stint/base/log.hpp"
 #include "stint/base/text.hpp"
 #include "stint/data/image_index.hpp"
 
@@ -24,31 +27,66 @@ size_t common_folder_length(const ImageIndex& index) {
   return common.rfind('/') + 1;
 }
 
+/// The first folder of a name, or nothing.
+std::string top_folder(std::string_view name) {
+  const size_t slash = name.find('/');
+  return std::string(name.substr(0, slash == std::string_view::npos ? 0 : slash));
+}
+
+std::string parent_folder(std::string_view name) { return Path(name).parent_path().filename(); }
+
 /// Pointing one level too high would otherwise train a model to tell `train` from `test`.
-void check_not_splits(const ImageIndex& index, const std::vector<std::string>& classes) {
-  const std::set<std::string> splits{"train", "training",   "val",  "valid",
-                                     "dev",   "validation", "test", "testing"};
-  const auto is_split = [&](const std::string& name) {
-    return std::ranges::any_of(split(lower_case(name), '_'),
-                               [&](const std::string& word) { return splits.contains(word); });
-  };
-  if (!std::ranges::all_of(classes, is_split)) return;
+void check_top_folders_are_classes(const ImageIndex& index, size_t common) {
+  const std::set<std::string> splits{"train",      "training", "val",    "valid",
+                                     "validation", "test",     "testing"};
+  std::map<std::string, std::set<std::string>> below;
+  for (int64_t row = 0; row < index.rows(); ++row) {
+    const std::string_view name = name_in_store(index, row).substr(common);
+    std::set<std::string>& own = below[top_folder(name)];
+    if (const std::string next = top_folder(name.substr(name.find('/') + 1)); !next.empty())
+      own.insert(next);
+  }
+  const bool all_splits = std::ranges::all_of(
+      std::views::keys(below),
+      [&](const std::string& name) { return splits.contains(lower_case(name)); });
+  std::map<std::string, int> holders;
+  for (const auto& [top, folders] : below) {
+    for (const std::string& folder : folders) ++holders[folder];
+  }
+  const auto shared =
+      std::ranges::count_if(std::views::values(holders), [](int n) { return n > 1; });
+  if (!all_splits && shared < 2) return;
   throw InputError(fmt::format(
-      "{} holds the folders '{}' and '{}', which are not classes. Give --data-path the training "
-      "images alone, and --val-path the others",
-      index.stores.front().path.string(), classes.front(), classes.back()));
+      "{} holds folders such as '{}' and '{}', which do not look like classes. Give --data-path "
+      "the training "
+      "images alone, or say which folders are the classes, by --target {} or --target {}",
+      index.stores.front().path.string(), below.begin()->first, below.rbegin()->first, kTopFolder,
+      kParentFolder));
+}
+
+Targets targets_from_labels_file(const ImageIndex& index, const Path& path,
+                                 const TargetRequest& request) {
+  const ArrayFile file(path);
+  if (file.rows() != index.rows()) {
+    throw InputError(fmt::format("{} has {}, but the data has {}", file.name(),
+                                 counted(file.rows(), "label"), counted(index.rows(), "image")));
+  }
+  for (int64_t row = 1; row < index.rows() && index.format == FileFormat::kImages; ++row) {
+    if (name_in_store(index, row - 1) < name_in_store(index, row)) continue;
+    log::warn(
+        "{} must list the images in natural order, with {} before {}. Python's sorted() has them "
+        "the other way",
+        file.name(), name_in_store(index, row - 1), name_in_store(index, row));
+    break;
+  }
+  return targets_from_file(file, request);
 }
 
 }  // namespace
 
-Targets label_images(const ImageIndex& index, const Path& labels_file,
+Targets label_images(const ImageIndex& index, const ImageLabels& labels,
                      const TargetRequest& request) {
-  if (!labels_file.empty()) {
-    const ArrayFile file(labels_file);
-    if (file.rows() == index.rows()) return targets_from_file(file, request);
-    throw InputError(fmt::format("{} has {}, but the data has {}", file.name(),
-                                 counted(file.rows(), "label"), counted(index.rows(), "image")));
-  }
+  if (!labels.file.empty()) return targets_from_labels_file(index, labels.file, request);
   const auto where = [&](int64_t row) { return index.name_of(row); };
   const auto stored_label = [&](int64_t row) {
     const ImageStore& store = index.store_of(row);
@@ -58,14 +96,21 @@ Targets label_images(const ImageIndex& index, const Path& labels_file,
     if (!stored_label(row).empty())
       return targets_from_texts(index.rows(), stored_label, where, request);
   }
+  if (!labels.target.empty() && labels.target != kTopFolder && labels.target != kParentFolder) {
+    throw InputError(fmt::format(
+        "{} has no labels with the extension '{}'. For images, --target is that, or {} or {}",
+        index.stores.front().path.string(), labels.target, kTopFolder, kParentFolder));
+  }
   const size_t common = common_folder_length(index);
+  const bool by_parent =
+      labels.target == kParentFolder ||
+      (labels.may_be_one_class && top_folder(name_in_store(index, 0).substr(common)).empty());
   const auto folder = [&](int64_t row) {
-    const std::string_view name = name_in_store(index, row).substr(common);
-    const size_t slash = name.find('/');
-    return std::string(name.substr(0, slash == std::string_view::npos ? 0 : slash));
+    const std::string_view name = name_in_store(index, row);
+    return by_parent ? parent_folder(name) : top_folder(name.substr(common));
   };
   Targets targets = targets_from_names(index.rows(), folder, where, request);
-  check_not_splits(index, targets.classes.names);
+  if (labels.target.empty()) check_top_folders_are_classes(index, common);
   return targets;
 }
 

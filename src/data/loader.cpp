@@ -66,6 +66,7 @@ void Loader::fill(Job& job) const {
   const int64_t target_bytes = dataset_.source->info().target.bytes();
   Batch& batch = job.batch;
   batch.samples = 0;
+  batch.rows.clear();
   batch.skipped.clear();
   for (const int64_t index : job.indices) {
     const int64_t row = dataset_.row(index);
@@ -75,6 +76,7 @@ void Loader::fill(Job& job) const {
           batch.inputs.span().subspan(batch.samples * input_bytes, input_bytes),
           batch.targets.span().subspan(batch.samples * target_bytes, target_bytes));
       ++batch.samples;
+      batch.rows.push_back(row);
     } catch (const BadImage& error) {
       batch.skipped.push_back({row, error.what()});
     }

@@ -108,7 +108,15 @@ PackSource from_images(const World& world, const DataFiles& files, const PackReq
   const TransformList transforms = transforms_for_packing(request.transforms);
   ImageIndex index =
       index_images(world.all(), files, {request.names.input, request.names.target}, {}, poll);
-  Targets labels = label_images(index, request.labels, {TargetKind::kAsStored});
+  Targets labels =
+      label_images(index, {request.labels, request.names.target}, {TargetKind::kAsStored});
+  if (labels.row.dtype == DType::kUInt8 && labels.row.shape.size() > 1) {
+    // A mask follows its image as labels do.
+    std::vector<int64_t> wide(labels.values.size());
+    std::ranges::transform(labels.values, wide.begin(), std::to_integer<int64_t>);
+    const Bytes bytes = std::as_bytes(std::span(wide));
+    labels = {{DType::kInt64, labels.row.shape}, {bytes.begin(), bytes.end()}, {}};
+  }
   index.keep_first(rows_to_take(request, index.rows()));
   const auto images = std::make_shared<const ImageSource>(
       world, std::move(index), std::move(labels), request.memory_budget, poll);

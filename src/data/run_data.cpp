@@ -10,12 +10,35 @@
 #include "stint/data/stream_plan.hpp"
 #include "stint/data/streaming_source.hpp"
 #include "stint/data/validation_split.hpp"
+#include "stint/io/input_file.hpp"
 
 namespace stint {
 namespace {
 
 constexpr int64_t kSyntheticRows = 10'000;
 constexpr double kDefaultValFraction = 0.2;
+
+void check_classes_agree(const DataSide& train, const DataSide& validation) {
+  for (const std::string& name : validation.class_names) {
+    if (std::ranges::binary_search(train.class_names, name)) continue;
+    log::warn("the validation data has classes that the training data lacks, such as '{}'", name);
+    break;
+  }
+  const auto packed_names = [](const DataSide& side) {
+    const Path list =
+        side.index ? side.index->shards.front().path.parent_path() / "classes.txt" : "";
+    return side.index && side.index->target.name == "targets" &&
+                   std::filesystem::is_regular_file(list)
+               ? checksum_of(*open_input(list))
+               : "";
+  };
+  const std::string own = packed_names(train);
+  const std::string other = packed_names(validation);
+  if (own.empty() || other.empty() || own == other) return;
+  throw InputError(
+      "the training and the validation data were packed with other classes, as their classes.txt "
+      "show, so their labels differ in meaning");
+}
 
 /// Indexes both sides, decides how to read them, and opens them.
 class Opener {
@@ -70,8 +93,9 @@ class Opener {
 
   void add_files(const char* name, const std::string& path, std::string& input, std::string& target,
                  const std::string& labels, std::optional<int64_t> first_rows) {
-    const SideRequest request{name,   path,       {input, target, config_.sample_axis},
-                              labels, first_rows, config_.memory_budget - image_bytes_};
+    const SideRequest request{name,           path,       {input, target, config_.sample_axis},
+                              labels,         first_rows, config_.memory_budget - image_bytes_,
+                              !sides_.empty()};
     const DataSide& side = sides_.emplace_back(
         index_side(world_, request, request_, earlier_.value(name, Json()), poll_));
     if (side.images) {
@@ -88,6 +112,7 @@ class Opener {
           "the labels of the training and the validation data are strings in only one of them");
     }
     if (request_.kind != TargetKind::kClass) return;
+    check_classes_agree(sides_.front(), sides_.back());
     std::set<std::string> names;
     for (const DataSide& side : sides_) {
       names.insert(side.class_names.begin(), side.class_names.end());

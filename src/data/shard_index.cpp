@@ -10,6 +10,7 @@
 #include "stint/base/phase.hpp"
 #include "stint/base/text.hpp"
 #include "stint/data/discovery.hpp"
+#include "stint/transform/channels.hpp"
 
 namespace stint {
 namespace {
@@ -43,7 +44,8 @@ void examine(Shard& shard, ShardIndex& index, const IndexRequest& request, const
   shard.input_chunk_rows = inputs.info().chunk_rows();
   shard.target_chunk_rows = targets.info().chunk_rows();
   if (request.kind != TargetKind::kClass && !index.target.is_text) return;
-  for (const Range piece : reading_pieces(shard.rows.size(), shard.target_chunk_rows, 64)) {
+  for (const Range piece : reading_pieces(shard.rows.size(), shard.target_chunk_rows,
+                                          64 * element_count(index.target.row_shape()))) {
     poll();
     if (!index.target.is_text) {
       const auto labels = read_labels(targets, shard.path, piece, request.class_limit);
@@ -153,13 +155,20 @@ SourceInfo ShardIndex::describe_rows(TargetKind kind) const {
     throw InputError(fmt::format("{}: dataset '{}' holds strings, and the loss needs numbers",
                                  first, target.name));
   }
-  if (element_count(info.target.shape) != 1) {
+  Shape pixels = info.target.shape;
+  if (element_count(pixels) == 1) pixels.clear();
+  if (pixels.size() > 1 && pixels.front() == 1) pixels.erase(pixels.begin());
+  if (pixels.size() > 1 && pixels.back() == 1) pixels.pop_back();
+  // The inputs must bear the pixels out, or one-hot labels would pass for them.
+  if (!pixels.empty() &&
+      (target.is_text || !dense_channels(info.input.shape, pixels, Channels::kFirst))) {
     throw InputError(fmt::format(
-        "{}: the loss needs one label per sample, but rows of dataset '{}' have the shape {}. For "
-        "real-valued targets use --loss mse",
-        first, target.name, shape_text(info.target.shape)));
+        "{}: the loss needs one label per sample or per pixel, but rows of dataset '{}' have the "
+        "shape {}, "
+        "and the inputs {}. For real-valued targets use --loss mse, and for 0s and 1s --loss bce",
+        first, target.name, shape_text(info.target.shape), shape_text(info.input.shape)));
   }
-  info.target = {DType::kInt64, {}};
+  info.target = {DType::kInt64, pixels};
   return info;
 }
 
@@ -213,8 +222,8 @@ std::vector<int64_t> read_labels(const Hdf5Array& array, const Path& path, Range
     const bool whole = values[i] == std::floor(values[i]);
     if (whole && values[i] >= 0 && values[i] < static_cast<double>(limit)) continue;
     throw InputError(fmt::format("{}: row {} of dataset '{}' has the label {}, but {}",
-                                 path.string(), rows.begin + i, array.info().name, values[i],
-                                 why_not_a_class(values[i], limit)));
+                                 path.string(), rows.begin + (i * rows.size() / values.size()),
+                                 array.info().name, values[i], why_not_a_class(values[i], limit)));
   }
   return {values.begin(), values.end()};
 }

@@ -54,6 +54,14 @@ std::string processor_kind() {
   return kind + vector_unit();
 }
 
+bool has_bf16_units() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512bf16") != 0;
+#else
+  return false;
+#endif
+}
+
 std::vector<uint64_t> allowed_cores() {
   std::vector<uint64_t> mask(CPU_SETSIZE / 64);
   cpu_set_t allowed;

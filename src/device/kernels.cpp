@@ -3,8 +3,9 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <atomic>
+#include <array>
 #include <bit>
+#include <numeric>
 
 #include "stint/base/range.hpp"
 #include "stint/device/vectorised.hpp"
@@ -43,6 +44,25 @@ STINT_VECTORISED void adam_slice(AdamStep step, const float* __restrict gradient
                                  float* __restrict weight, float* __restrict mean,
                                  float* __restrict square, size_t count) {
   for (size_t i = 0; i < count; ++i) adam_element(step, gradient[i], weight[i], mean[i], square[i]);
+}
+
+STINT_VECTORISED void lamb_slice(LambStep step, float* __restrict gradient,
+                                 const float* __restrict weight, float* __restrict mean,
+                                 float* __restrict square, size_t count) {
+  for (size_t i = 0; i < count; ++i) lamb_element(step, gradient[i], weight[i], mean[i], square[i]);
+}
+
+/// The order of the additions is fixed, whatever the width of the vectors.
+STINT_VECTORISED double squares_slice(const float* values, size_t count) {
+  constexpr size_t kLanes = 16;
+  std::array<double, kLanes> sums{};
+  const auto square = [&](size_t i) { return static_cast<double>(values[i]) * values[i]; };
+  size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    for (size_t lane = 0; lane < kLanes; ++lane) sums[lane] += square(i + lane);
+  }
+  for (; i < count; ++i) sums[i % kLanes] += square(i);
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
 STINT_VECTORISED void sgd_slice(SgdStep step, const float* __restrict gradient,
@@ -98,6 +118,18 @@ void adam(const AdamStep& step, std::span<const float> gradient, std::span<float
     adam_slice(step, gradient.data() + first, weight.data() + first, mean.data() + first,
                square.data() + first, count);
   });
+}
+
+void lamb(const LambStep& step, std::span<float> gradient, std::span<const float> weight,
+          std::span<float> mean, std::span<float> square) {
+  in_slices(weight.size(), [&](size_t first, size_t count) {
+    lamb_slice(step, gradient.data() + first, weight.data() + first, mean.data() + first,
+               square.data() + first, count);
+  });
+}
+
+double sum_of_squares(std::span<const float> values) {
+  return squares_slice(values.data(), values.size());
 }
 
 void sgd(const SgdStep& step, std::span<const float> gradient, std::span<float> weight) {

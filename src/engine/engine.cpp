@@ -7,12 +7,16 @@
 
 #include <algorithm>
 
+#include "batch_tensors.hpp"
+#include "freezing.hpp"
+#include "model_memory.hpp"
+#include "scoring.hpp"
 #include "stint/base/error.hpp"
 #include "stint/device/cpu.hpp"
-#include "stint/device/kernels.hpp"
 #include "stint/model/gradient_slots.hpp"
 #include "stint/model/loss.hpp"
-#include "stint/model/model.hpp"
+#include "stint/model/precision.hpp"
+#include "stint/model/sync_batch_norm.hpp"
 #include "tensor_allocator.hpp"
 
 namespace stint {
@@ -23,37 +27,14 @@ void seed_generator(uint64_t seed) {
   generator.set_current_seed(seed);
 }
 
-std::shared_ptr<Model> seeded_model(const ModelConfig& config, const SourceInfo& data,
-                                    int64_t seed) {
-  seed_generator(seed);
-  return make_model(config,
-                    {data.input.shape, data.classes > 0 ? Shape{data.classes} : data.target.shape});
-}
-
-FlatLayout layout_of(const Model& model) {
-  FlatLayout layout;
-  for (const auto& item : model.named_parameters()) layout.append(item.key(), item->sizes().vec());
-  return layout;
-}
-
-at::Tensor batch_view(std::byte* data, int64_t samples, const TensorSpec& row) {
-  Shape shape = row.shape;
-  shape.insert(shape.begin(), samples);
-  const at::ScalarType wide = row.dtype == DType::kInt64 ? at::kLong : at::kFloat;
-  return at::from_blob(data, shape, row.dtype == DType::kUInt8 ? at::kByte : wide);
-}
-
-int64_t count_correct(const at::Tensor& logits, const at::Tensor& labels) {
-  const at::Tensor scores = logits.detach().contiguous();
-  const std::span<const float> all(scores.const_data_ptr<float>(), scores.numel());
-  const int64_t classes = scores.size(1);
-  int64_t correct = 0;
-  for (int64_t i = 0; i < scores.size(0); ++i) {
-    const auto row = all.subspan(i * classes, classes);
-    if (std::ranges::max_element(row) - row.begin() == labels.const_data_ptr<int64_t>()[i])
-      ++correct;
-  }
-  return correct;
+std::shared_ptr<Model> build_model(const EngineConfig& config, const SourceInfo& data) {
+  Shape output = data.target.shape;
+  if (data.classes > 0) output.insert(output.begin(), data.classes);
+  seed_generator(config.seed);
+  std::shared_ptr<Model> model = make_model(config.model, {data.input.shape, output});
+  freeze_parameters(*model, config.model);
+  set_training(*model, true);
+  return model;
 }
 
 /// libtorch's `what` holds a stack trace, which is no use to someone who trains a model.
@@ -80,109 +61,110 @@ std::string libtorch_version() { return TORCH_VERSION; }
 
 class Engine::Impl {
  public:
-  Impl(const ModelConfig& config, const std::string& loss, SourceInfo data, int64_t seed, int ranks)
-      : data_(std::move(data)),
-        loss_(make_loss(loss)),
-        model_(seeded_model(config, data_, seed)),
-        parameters_(model_->parameters()),
-        layout_(layout_of(*model_)),
-        sharding_(layout_.size(), ranks),
-        weights_(sharding_.padded_size()) {
-    const at::NoGradGuard no_grad;
-    for (size_t i = 0; i < parameters_.size(); ++i) {
-      parameters_[i].set_data(view(weights_.span(), i).copy_(parameters_[i]));
-    }
-  }
+  Impl(EngineConfig config, SourceInfo data, int ranks)
+      : config_(std::move(config)),
+        data_(std::move(data)),
+        model_(build_model(config_, data_)),
+        memory_(*model_, ranks) {}
 
   Tally train(const Batch& batch, const LaneContext& lane, std::span<float> gradient,
-              std::vector<bool>& used) {
-    if (!model_->is_training()) model_->train();
+              std::vector<bool>& used, std::span<int64_t> counters) {
+    const BatchTensors tensors = tensors_of(batch, data_, model_->token_count(), config_.loss);
+    std::optional<SyncedNorms> synced;
+    if (lane.synced_norms != nullptr) synced.emplace(*lane.synced_norms, /*has_samples=*/true);
     seed_generator(lane.key);
-    const auto [loss, tally] = forward(batch);
-    const GradientSlots slots(weights_.span(), gradient);
-    const auto gradients = torch::autograd::grad(
-        {loss}, parameters_, {at::scalar_tensor(lane.share, loss.options())},
-        /*retain_graph=*/false, /*create_graph=*/false, /*allow_unused=*/true);
+    memory_.keep_buffers();
+    const auto [loss, tally] = loss_of(tensors, /*training=*/true);
+    const GradientSlots slots(memory_.weights(), gradient);
+    const std::vector<at::Tensor> gradients = backward(loss, lane.share * lane.loss_scale);
     for (size_t i = 0; i < gradients.size(); ++i) {
+      const Segment& segment = memory_.layout().segments()[i];
+      float* slot = gradient.data() + segment.elements.begin;
       if (!gradients[i].defined()) {
-        view(gradient, i).zero_();
+        std::fill_n(slot, segment.elements.size(), 0.0F);
         continue;
       }
       used[i] = true;
-      const float* slot = gradient.data() + layout_.segments()[i].elements.begin;
-      if (gradients[i].const_data_ptr() != slot) view(gradient, i).copy_(gradients[i]);
+      if (gradients[i].const_data_ptr() != slot)
+        at::from_blob(slot, segment.shape).copy_(gradients[i]);
     }
+    memory_.write_changes(lane.share, gradient);
+    if (!counters.empty()) std::ranges::copy(memory_.counters(), counters.begin());
+    memory_.restore_buffers();
     return tally;
   }
 
+  void stand_in(Transport& ranks) {
+    const SyncedNorms synced(ranks, /*has_samples=*/false);
+    const at::Tensor inputs =
+        at::zeros(data_.input.shape, model_->token_count() > 0 ? at::kLong : at::kFloat);
+    memory_.keep_buffers();
+    backward(forward(inputs.unsqueeze(0), /*training=*/true).sum(), 0);
+    memory_.restore_buffers();
+  }
+
   Tally evaluate(const Batch& batch) {
-    if (model_->is_training()) model_->eval();
     const at::NoGradGuard no_grad;
-    return forward(batch).second;
+    return loss_of(tensors_of(batch, data_, model_->token_count(), config_.loss),
+                   /*training=*/false)
+        .second;
   }
 
  private:
   friend class Engine;
 
-  at::Tensor view(std::span<float> flat, size_t parameter) const {
-    const Segment& segment = layout_.segments()[parameter];
-    return at::from_blob(flat.data() + segment.elements.begin, segment.shape);
+  at::Tensor forward(const at::Tensor& inputs, bool training) {
+    if (model_->is_training() != training) set_training(*model_, training);
+    const Autocast autocast(config_.precision);
+    return model_->forward(inputs).to(at::kFloat);
   }
 
-  at::Tensor inputs_of(const Batch& batch) const {
-    at::Tensor stored = batch_view(batch.inputs.data(), batch.samples, data_.input);
-    if (data_.input.dtype != DType::kUInt8) return stored;
-    at::Tensor scaled = at::empty(stored.sizes(), at::kFloat);
-    const auto count = static_cast<size_t>(stored.numel());
-    kernels::bytes_to_unit_floats({stored.const_data_ptr<uint8_t>(), count},
-                                  {scaled.data_ptr<float>(), count});
-    return scaled;
+  std::pair<at::Tensor, Tally> loss_of(const BatchTensors& batch, bool training) {
+    const at::Tensor outputs = forward(batch.inputs, training);
+    const at::Tensor loss = mean_loss(config_.loss, outputs, batch.targets);
+    return {loss, score_batch(config_.loss, loss.item<double>(), outputs, batch.targets)};
   }
 
-  std::pair<at::Tensor, Tally> forward(const Batch& batch) {
-    const at::Tensor targets = batch_view(batch.targets.data(), batch.samples, data_.target);
-    const at::Tensor outputs = model_->forward(inputs_of(batch));
-    const at::Tensor loss = loss_(outputs, targets);
-    return {loss, Tally{.samples = batch.samples,
-                        .loss = loss.item<double>() * static_cast<double>(batch.samples),
-                        .correct = data_.classes > 0 ? count_correct(outputs, targets) : 0}};
+  std::vector<at::Tensor> backward(const at::Tensor& loss, double factor) const {
+    return torch::autograd::grad({loss}, memory_.trained(),
+                                 {at::scalar_tensor(factor, loss.options())},
+                                 /*retain_graph=*/false, /*create_graph=*/false,
+                                 /*allow_unused=*/true);
   }
 
+  EngineConfig config_;
   SourceInfo data_;
-  Loss loss_;
   std::shared_ptr<Model> model_;
-  std::vector<at::Tensor> parameters_;
-  FlatLayout layout_;
-  Sharding sharding_;
-  Buffer<float> weights_;
+  ModelMemory memory_;
 };
 
-Engine::Engine(const ModelConfig& model, const std::string& loss, const SourceInfo& data,
-               int64_t seed, int ranks)
-    : impl_(with_plain_errors(
-          [&] { return std::make_unique<Impl>(model, loss, data, seed, ranks); })) {}
+Engine::Engine(const EngineConfig& config, const SourceInfo& data, int ranks)
+    : impl_(with_plain_errors([&] { return std::make_unique<Impl>(config, data, ranks); })) {}
 
 Engine::~Engine() = default;
 
-const FlatLayout& Engine::layout() const { return impl_->layout_; }
+const FlatLayout& Engine::layout() const { return impl_->memory_.layout(); }
 
-const Sharding& Engine::sharding() const { return impl_->sharding_; }
+const Sharding& Engine::sharding() const { return impl_->memory_.sharding(); }
 
-std::span<float> Engine::weights() const { return impl_->weights_.span(); }
+std::span<float> Engine::weights() const { return impl_->memory_.weights(); }
 
-std::vector<TensorRef> Engine::state_dict() const {
-  std::vector<TensorRef> tensors;
-  for (const Segment& segment : layout().segments()) {
-    tensors.push_back(
-        TensorRef::of_floats(segment.name, segment.shape,
-                             weights().subspan(segment.elements.begin, segment.elements.size())));
-  }
-  return tensors;
+std::span<int64_t> Engine::counters() const { return impl_->memory_.counters(); }
+
+const std::vector<TensorRef>& Engine::state_dict() const { return impl_->memory_.state_dict(); }
+
+std::string Engine::head() const {
+  const std::string last = impl_->model_->named_parameters().back().key();
+  return last.substr(0, last.rfind('.'));
 }
 
 Tally Engine::train(const Batch& batch, const LaneContext& lane, std::span<float> gradient,
-                    std::vector<bool>& used) {
-  return with_plain_errors([&] { return impl_->train(batch, lane, gradient, used); });
+                    std::vector<bool>& used, std::span<int64_t> counters) {
+  return with_plain_errors([&] { return impl_->train(batch, lane, gradient, used, counters); });
+}
+
+void Engine::stand_in(Transport& synced_norms) {
+  with_plain_errors([&] { impl_->stand_in(synced_norms); });
 }
 
 Tally Engine::evaluate(const Batch& batch) {

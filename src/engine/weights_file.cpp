@@ -5,6 +5,7 @@
 
 #include "stint/base/error.hpp"
 #include "stint/device/kernels.hpp"
+#include "stint/engine/name_patterns.hpp"
 
 namespace stint {
 namespace {
@@ -18,8 +19,10 @@ std::string listing(std::string_view title, const std::vector<std::string>& item
       listed < items.size() ? fmt::format(" and {} more", items.size() - listed) : "");
 }
 
-void check_match(const SafetensorsReader& file, const std::vector<TensorRef>& tensors) {
+void check_match(const SafetensorsReader& file, const std::vector<TensorRef>& tensors,
+                 const std::vector<std::string>& skipped) {
   auto left = file.entries();
+  std::erase_if(left, [&](const auto& entry) { return names_tensor(skipped, entry.first); });
   std::vector<std::string> missing;
   std::vector<std::string> misshapen;
   for (const TensorRef& tensor : tensors) {
@@ -42,14 +45,25 @@ void check_match(const SafetensorsReader& file, const std::vector<TensorRef>& te
 
 }  // namespace
 
-void load_weights(const SafetensorsReader& file, const std::vector<TensorRef>& tensors) {
-  check_match(file, tensors);
+int64_t load_weights(const SafetensorsReader& file, std::vector<TensorRef> tensors,
+                     const std::vector<std::string>& skipped) {
+  std::erase_if(tensors, [&](const TensorRef& tensor) {
+    // PyTorch, too, does without the counters that older files lack.
+    return names_tensor(skipped, tensor.name) ||
+           (tensor.name.ends_with("num_batches_tracked") && !file.entries().contains(tensor.name));
+  });
+  check_match(file, tensors, skipped);
   for (const TensorRef& tensor : tensors) {
+    if (tensor.spec.dtype != DType::kFloat32) {
+      file.read_exactly(tensor);
+      continue;
+    }
     file.read_floats(tensor.name, 0, tensor.floats());
     if (!kernels::all_finite(tensor.floats())) {
       throw InputError(tensor.name + " holds NaN or infinity");
     }
   }
+  return std::ssize(tensors);
 }
 
 }  // namespace stint

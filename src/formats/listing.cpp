@@ -32,6 +32,10 @@ void add_images_below(const Path& folder, std::vector<Path>& ancestors,
       add_images_below(entry.path(), ancestors, add);
     } else if (has_image_extension(name)) {
       add(entry.path());
+    } else if (name.ends_with(".cls")) {
+      throw InputError(
+          entry.path().string() +
+          " is a WebDataset label, which is read only from a TAR: give the TAR itself");
     }
   }
   ancestors.pop_back();

@@ -15,11 +15,15 @@ namespace {
 /// An image or a label.
 struct Member {
   TarMember stored;
-  /// The name up to the first dot of its last part, and what follows that dot.
+  /// The name up to the first dot of its last part, and the rest in lower case.
   std::string key;
   std::string extension;
   bool is_image = false;
   std::string label;
+
+  bool has(const std::string& ending) const {
+    return extension.ends_with((ending.starts_with('.') ? "" : ".") + lower_case(ending));
+  }
 };
 
 std::string read_label(TarReader& tar, const Member& member) {
@@ -36,20 +40,22 @@ std::vector<Member> read_members(TarReader& tar, const MemberNames& names,
   std::unordered_map<std::string, size_t> by_name;
   while (const auto stored = tar.next()) {
     poll();
-    const size_t dot = stored->name.find('.', stored->name.rfind('/') + 1);
-    if (dot == std::string::npos || is_hidden(stored->name)) continue;
-    Member member{*stored, stored->name.substr(0, dot), lower_case(stored->name.substr(dot + 1)),
-                  false, ""};
-    member.is_image = names.image.empty() ? has_image_extension(stored->name)
-                                          : member.extension == lower_case(names.image);
-    const bool is_label = names.label.empty()
-                              ? member.extension == "cls" || member.extension == "json"
-                              : member.extension == lower_case(names.label);
-    if (!member.is_image && !is_label) continue;
+    if (is_hidden(stored->name)) continue;
+    const size_t dot =
+        std::min(stored->name.size(), stored->name.find('.', stored->name.rfind('/') + 1));
+    Member member{*stored, stored->name.substr(0, dot), lower_case(stored->name.substr(dot)), false,
+                  ""};
+    member.is_image =
+        names.image.empty() ? has_image_extension(stored->name) : member.has(names.image);
+    const bool is_label =
+        names.label.empty() ? member.has("cls") || member.has("json") : member.has(names.label);
+    // A link with no extension may be a class's folder.
+    if (!member.is_image && !is_label && (stored->is_plain || !member.extension.empty())) continue;
     const auto original = by_name.find(stored->same_as);
     if (!stored->is_plain || (!stored->same_as.empty() && original == by_name.end())) {
-      tar.fail(fmt::format("has {} as a link or a sparse file: make it with `tar --dereference`",
-                           stored->name));
+      tar.fail(fmt::format(
+          "has {} as a link or a sparse file: make it with `tar --dereference --hard-dereference`",
+          stored->name));
     }
     if (!stored->same_as.empty()) {
       member.stored.offset = members[original->second].stored.offset;
@@ -79,7 +85,7 @@ std::vector<std::span<const Member>> group_by_key(std::span<const Member> member
 std::string label_of(std::span<const Member> sample) {
   std::string label;
   for (const Member& member : sample) {
-    if (!member.is_image && (label.empty() || member.extension == "cls")) label = member.label;
+    if (!member.is_image && (label.empty() || member.has("cls"))) label = member.label;
   }
   return label;
 }
@@ -93,7 +99,7 @@ Listing list_tar(const Path& path, const MemberNames& names, const std::function
   const auto samples = group_by_key(members);
   const bool labelled = std::ranges::any_of(samples, [](std::span<const Member> sample) {
     return !label_of(sample).empty() &&
-           (std::ranges::any_of(sample, &Member::is_image) || sample[0].extension != "json");
+           (std::ranges::any_of(sample, &Member::is_image) || !sample[0].has("json"));
   });
   Listing listing;
   for (const auto sample : samples) {
@@ -119,6 +125,17 @@ Listing list_tar(const Path& path, const MemberNames& names, const std::function
     }
   }
   return listing;
+}
+
+bool has_tar_signature(std::string_view start) {
+  constexpr size_t kOffset = 257;
+  return start.find("ustar", kOffset) == kOffset;
+}
+
+bool is_compressed_tar(const Path& path) {
+  const auto decompressor = Decompressor::open(path);
+  const Bytes start = decompressor ? decompressor->next().value_or(Bytes()) : Bytes();
+  return has_tar_signature({reinterpret_cast<const char*>(start.data()), start.size()});
 }
 
 void unpack_tar(const Path& path, std::span<std::byte> into, const std::function<void()>& poll) {

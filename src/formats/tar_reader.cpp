@@ -19,20 +19,27 @@ std::string name_from(const char* text) {
 }  // namespace
 
 TarReader::TarReader(const Path& path)
-    : path_(path), archive_(archive_read_new(), archive_read_free) {
+    : path_(path),
+      decompressor_(Decompressor::open(path)),
+      archive_(archive_read_new(), archive_read_free) {
   constexpr size_t kReadBytes = 16 << 10;
   archive_read_support_format_tar(archive_.get());
-  for (const auto support : {archive_read_support_filter_gzip, archive_read_support_filter_bzip2,
-                             archive_read_support_filter_xz, archive_read_support_filter_zstd}) {
-    support(archive_.get());
-  }
   // Or all but the first of TARs that were joined with `cat` would be lost in silence.
   archive_read_set_format_option(archive_.get(), "tar", "read_concatenated_archives", "1");
-  if (archive_read_open_filename(archive_.get(), path.c_str(), kReadBytes) != ARCHIVE_OK)
-    fail_in_library();
+  const auto supply = [](archive* tar, void* source, const void** piece) -> la_ssize_t {
+    if (const auto bytes = static_cast<Decompressor*>(source)->next()) {
+      *piece = bytes->data();
+      return std::ssize(*bytes);
+    }
+    archive_set_error(tar, EIO, "it is damaged or cut short");
+    return -1;
+  };
+  const int status =
+      decompressor_
+          ? archive_read_open(archive_.get(), decompressor_.get(), nullptr, supply, nullptr)
+          : archive_read_open_filename(archive_.get(), path.c_str(), kReadBytes);
+  if (status != ARCHIVE_OK) fail_in_library();
 }
-
-bool TarReader::is_compressed() const { return archive_filter_count(archive_.get()) > 1; }
 
 std::optional<TarMember> TarReader::next() {
   constexpr int64_t kBlock = 512;

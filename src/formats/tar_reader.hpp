@@ -5,9 +5,7 @@
 #include <span>
 #include <string>
 
-#include "stint/io/file_system.hpp"
-
-struct archive;
+#include "decompressor.hpp"
 
 namespace stint {
 
@@ -27,7 +25,7 @@ class TarReader {
  public:
   explicit TarReader(const Path& path);
 
-  bool is_compressed() const;
+  bool is_compressed() const { return decompressor_ != nullptr; }
   /// Nothing at the end. Folders are passed over.
   std::optional<TarMember> next();
   /// Fills `into` from the current member.
@@ -39,6 +37,7 @@ class TarReader {
   [[noreturn]] void fail_in_library() const;
 
   Path path_;
+  std::unique_ptr<Decompressor> decompressor_;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
   /// Of the last member, with its padding.
   int64_t end_ = 0;

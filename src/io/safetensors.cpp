@@ -107,6 +107,15 @@ void SafetensorsReader::read_header() {
   }
 }
 
+void SafetensorsReader::read_exactly(const TensorRef& tensor) const {
+  const auto found = entries_.find(tensor.name);
+  if (found == entries_.end() || found->second.shape != tensor.spec.shape ||
+      found->second.dtype != file_name_of(tensor.spec.dtype)) {
+    throw Error(fmt::format("{} lacks {} as {}", path_.string(), tensor.name, tensor.spec.text()));
+  }
+  file_->read(found->second.bytes.begin, tensor.bytes);
+}
+
 void SafetensorsReader::read_floats(const std::string& name, int64_t first,
                                     std::span<float> into) const {
   const auto found = entries_.find(name);

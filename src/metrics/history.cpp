@@ -1,14 +1,17 @@
 #include "stint/metrics/history.hpp"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <cmath>
+#include <set>
 
 namespace stint {
 
 bool improves(const std::string& metric, double value, std::optional<double> best) {
   if (!std::isfinite(value)) return false;
-  return !best || (metric.ends_with("loss") ? value < *best : value > *best);
+  return !best ||
+         (metric.ends_with("loss") || metric.ends_with("mae") ? value < *best : value > *best);
 }
 
 void History::add(EpochMetrics epoch) {
@@ -26,6 +29,21 @@ void History::start_comparing_afresh() {
   compared_from_ = std::ssize(epochs_);
   best_.reset();
   epochs_since_best_ = 0;
+}
+
+std::string History::csv() const {
+  std::set<std::string> names;
+  for (const EpochMetrics& epoch : epochs_) {
+    for (const auto& [name, value] : epoch) names.insert(name);
+  }
+  std::string text = "epoch";
+  for (const std::string& name : names) text += "," + name;
+  for (size_t i = 0; i < epochs_.size(); ++i) {
+    text += fmt::format("\n{}", i + 1);
+    for (const std::string& name : names)
+      text += epochs_[i].contains(name) ? fmt::format(",{:.6g}", epochs_[i].at(name)) : ",";
+  }
+  return text + "\n";
 }
 
 Json History::save() const {

@@ -2,43 +2,37 @@
 
 #include <ATen/ATen.h>
 
-#include <map>
-
-#include "stint/model/model_config.hpp"
-
 namespace stint {
-namespace {
 
-struct LossEntry {
-  TargetKind targets;
-  Loss loss;
-};
+std::vector<std::string> loss_names() { return {"cross-entropy", "bce", "mse", "l1", "huber"}; }
 
-const std::map<std::string, LossEntry>& built_in_losses() {
-  using at::Tensor;
-  static const std::map<std::string, LossEntry> losses{
-      {"cross-entropy",
-       {TargetKind::kClass,
-        [](const Tensor& logits, const Tensor& labels) {
-          return at::cross_entropy_loss(logits, labels);
-        }}},
-      {"mse",
-       {TargetKind::kReal, [](const Tensor& outputs,
-                              const Tensor& targets) { return at::mse_loss(outputs, targets); }}},
-  };
-  return losses;
+TargetKind target_kind_of(const LossConfig& loss) {
+  return loss.name == "cross-entropy" ? TargetKind::kClass : TargetKind::kReal;
 }
 
-}  // namespace
-
-std::vector<std::string> loss_names() {
-  std::vector<std::string> names;
-  for (const auto& [name, entry] : built_in_losses()) names.push_back(name);
-  return names;
+std::vector<std::string> metrics_of(const LossConfig& loss) {
+  if (loss.name == "cross-entropy") return {"accuracy", "top5"};
+  if (loss.name == "bce") return {"accuracy"};
+  return {"mae", "rank_top1", "rank_top5"};
 }
 
-TargetKind target_kind_of(const std::string& loss) { return built_in_losses().at(loss).targets; }
+at::Tensor transform_targets(const LossConfig& config, const at::Tensor& targets) {
+  return config.target_transform == "signed-log" ? targets.abs().log1p_().copysign_(targets)
+                                                 : targets;
+}
 
-Loss make_loss(const std::string& name) { return built_in_losses().at(name).loss; }
+at::Tensor mean_loss(const LossConfig& config, const at::Tensor& outputs,
+                     const at::Tensor& targets) {
+  constexpr int64_t kNoLabel = -100;
+  if (config.name == "cross-entropy") {
+    return at::cross_entropy_loss(outputs, targets, {}, at::Reduction::Mean, kNoLabel,
+                                  config.label_smoothing);
+  }
+  if (config.name == "bce") return at::binary_cross_entropy_with_logits(outputs, targets);
+  if (config.name == "l1") return at::l1_loss(outputs, targets);
+  if (config.name == "huber")
+    return at::huber_loss(outputs, targets, at::Reduction::Mean, config.huber_delta);
+  return at::mse_loss(outputs, targets);
+}
 
 }  // namespace stint

@@ -1,41 +1,44 @@
-#include <torch/nn/modules/linear.h>
+#include <ATen/ATen.h>
 
 #include "stint/model/dense.hpp"
+#include "stint/model/layers.hpp"
 #include "stint/model/model.hpp"
+#include "stint/model/precision.hpp"
 
 namespace stint {
 namespace {
 
+using namespace layers;
+
 class Mlp final : public Model {
  public:
   Mlp(const ModelShapes& shapes, std::vector<int64_t> widths, double dropout)
-      : output_shape_(shapes.output), dropout_(dropout) {
-    output_shape_.insert(output_shape_.begin(), -1);
+      : shapes_(shapes), dropout_(dropout) {
     widths.push_back(element_count(shapes.output));
-    const auto layers = register_module("layers", std::make_shared<torch::nn::Module>());
+    auto& sequence = add<Module>(*this, "layers");
     const size_t modules_per_layer = dropout > 0 ? 3 : 2;
     int64_t inputs = element_count(shapes.input);
     for (const int64_t outputs : widths) {
-      linears_.emplace_back(layers->register_module(
-          std::to_string(linears_.size() * modules_per_layer), torch::nn::Linear(inputs, outputs)));
+      linears_.push_back(&add<Linear>(sequence, std::to_string(linears_.size() * modules_per_layer),
+                                      inputs, outputs));
       inputs = outputs;
     }
   }
 
-  torch::Tensor forward(const torch::Tensor& inputs) override {
-    torch::Tensor x = inputs.reshape({inputs.size(0), -1});
-    for (size_t i = 0; i + 1 < linears_.size(); ++i) {
-      x = dense_relu_dropout(x, linears_[i]->weight, linears_[i]->bias,
-                             is_training() ? dropout_ : 0);
+  at::Tensor forward(const at::Tensor& inputs) override {
+    const double rate = is_training() ? dropout_ : 0;
+    at::Tensor x = inputs.reshape({inputs.size(0), -1});
+    for (const Linear* layer : std::span(linears_).first(linears_.size() - 1)) {
+      x = Autocast::is_on() ? at::dropout((*layer)(x).relu(), rate, is_training())
+                            : dense_relu_dropout(x, layer->weight, layer->bias, rate);
     }
-    x = dense(x, linears_.back()->weight, linears_.back()->bias);
-    return output_shape_.size() == 2 ? x : x.view(output_shape_);
+    return shapes_.as_output((*linears_.back())(x));
   }
 
  private:
-  Shape output_shape_;
+  ModelShapes shapes_;
   double dropout_;
-  std::vector<torch::nn::Linear> linears_;
+  std::vector<const Linear*> linears_;
 };
 
 }  // namespace

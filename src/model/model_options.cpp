@@ -8,8 +8,6 @@
 namespace stint {
 namespace {
 
-constexpr int64_t kWidest = int64_t{1} << 24U;
-
 std::string text_of(const Json& value) {
   return value.is_string() ? value.get<std::string>() : json_text(value);
 }
@@ -34,6 +32,15 @@ std::vector<int64_t> ModelOptions::widths(const std::string& key,
   }
   read_[key] = widths;
   return widths;
+}
+
+int64_t ModelOptions::count(const std::string& key, int64_t fallback, int64_t most) {
+  const Json value = given_.value(key, Json(fallback));
+  const int64_t count = parse_integer(text_of(value)).value_or(0);
+  if (count < 1 || count > most)
+    refuse(key, fmt::format("a whole number from 1 to {}", most), value);
+  read_[key] = count;
+  return count;
 }
 
 double ModelOptions::rate(const std::string& key, double fallback) {

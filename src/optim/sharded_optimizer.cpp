@@ -3,8 +3,12 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <cmath>
+#include <numeric>
+
 #include "stint/base/error.hpp"
 #include "stint/base/text.hpp"
+#include "stint/device/kernels.hpp"
 
 namespace stint {
 namespace {
@@ -32,10 +36,13 @@ int64_t read_overlap(const SafetensorsReader& file, const std::string& prefix, R
 
 }  // namespace
 
-ShardedOptimizer::ShardedOptimizer(const OptimizerConfig& config, FlatLayout layout, Range shard)
-    : rule_(make_update_rule(config)),
+ShardedOptimizer::ShardedOptimizer(const OptimizerConfig& config, FlatLayout layout, Range shard,
+                                   MergeBits merge)
+    : config_(with_defaults(config)),
+      rule_(make_update_rule(config_)),
       layout_(std::move(layout)),
       shard_(shard),
+      norms_(layout_, shard, std::move(merge)),
       slot_names_(rule_->slots()),
       updates_(layout_.segments().size()) {
   while (slots_.size() < slot_names_.size()) slots_.emplace_back(shard.size());
@@ -46,19 +53,45 @@ Range ShardedOptimizer::own_part(const Segment& segment) const {
   return {both.begin - segment.elements.begin, both.end - segment.elements.begin};
 }
 
-void ShardedOptimizer::update(double lr, std::span<const float> gradient, std::span<float> weights,
-                              const std::vector<bool>& used) {
+std::optional<double> ShardedOptimizer::update(double lr, std::span<float> gradient,
+                                               std::span<float> weights,
+                                               const std::vector<bool>& used, double loss_scale) {
+  double scale = 1 / loss_scale;
+  std::optional<double> norm;
+  if (config_.clip_grad_norm) {
+    const std::vector<double> squares = norms_.squares({gradient}).front();
+    norm = scale * std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0));
+    scale *= std::min(1.0, *config_.clip_grad_norm / (*norm + 1e-6));
+  }
+  std::vector<std::pair<size_t, UpdateSlice>> slices;
   for (size_t i = 0; i < updates_.size(); ++i) {
     if (!used[i]) continue;
     ++updates_[i];
     const Segment& segment = layout_.segments()[i];
     const Range part = own_part(segment);
     if (part.empty()) continue;
-    UpdateSlice slice{view(gradient, segment, part), view(weights, segment, part), {}, updates_[i]};
+    const bool spared = config_.no_bias_decay && segment.shape.size() < 2;
+    UpdateSlice slice{view(gradient, segment, part),
+                      view(weights, segment, part),
+                      {},
+                      updates_[i],
+                      scale,
+                      spared ? 0 : config_.weight_decay.value_or(0)};
     for (const Buffer<float>& slot : slots_)
       slice.slots.push_back(view(slot.span(), segment, part));
     rule_->apply(lr, slice);
+    if (rule_->needs_norms()) slices.emplace_back(i, std::move(slice));
   }
+  if (rule_->needs_norms()) {
+    const auto squares = norms_.squares({weights, gradient});
+    for (const auto& [i, slice] : slices)
+      rule_->finish(lr, slice, std::sqrt(squares[0][i]), std::sqrt(squares[1][i]));
+  }
+  if (const Range own = intersect(layout_.statistics(), shard_); !own.empty()) {
+    const std::span<float> statistics = weights.subspan(own.begin - shard_.begin, own.size());
+    kernels::add(statistics, gradient.subspan(own.begin - shard_.begin, own.size()), statistics);
+  }
+  return norm;
 }
 
 std::vector<TensorRef> ShardedOptimizer::pieces() const {
@@ -101,7 +134,8 @@ Json ShardedOptimizer::save() const {
 
 void ShardedOptimizer::restore(const Json& state) {
   for (size_t i = 0; i < updates_.size(); ++i) {
-    updates_[i] = count_from_json(state.at("updates").at(layout_.segments()[i].name));
+    // One that was frozen has none.
+    updates_[i] = count_from_json(state.at("updates").value(layout_.segments()[i].name, Json(0)));
   }
 }
 

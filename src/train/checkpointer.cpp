@@ -11,8 +11,10 @@
 namespace stint {
 
 int64_t checkpoint_bytes(const RunState& state) {
-  return state.engine.layout().parameters() * size_of(DType::kFloat32) *
-         (1 + state.optimizer.slot_count());
+  int64_t bytes =
+      state.engine.layout().parameters() * size_of(DType::kFloat32) * state.optimizer.slot_count();
+  for (const TensorRef& tensor : state.engine.state_dict()) bytes += std::ssize(tensor.bytes);
+  return bytes;
 }
 
 Checkpointer::Checkpointer(Communicator ranks, const TrainConfig& config, RunDirectory& directory,

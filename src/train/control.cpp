@@ -12,9 +12,11 @@ void for_each_number(RoundMessage& message, Visit visit) {
   visit(message.control.seconds);
   for (Tally& lane : message.lanes) {
     visit(lane.samples);
+    visit(lane.batches);
     visit(lane.loss);
-    visit(lane.correct);
+    for (double& sum : lane.sums) visit(sum);
   }
+  for (int64_t& counter : message.counters) visit(counter);
 }
 
 template <typename Visit>

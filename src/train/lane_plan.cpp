@@ -67,6 +67,13 @@ void settle_lanes_and_threads(const World& world, FileSystem& files, const Json*
     const int64_t lanes = inherit ? *global / *batch : world.all().size() * config.grad_accum;
     config.global_batch_size = lanes * config.batch_size;
   }
+  if (config.sync_bn && config.lanes() % world.all().size() != 0) {
+    throw AgreedError(
+        fmt::format(
+            "--sync-bn needs as many lanes on each rank, and {} do not divide among {} ranks",
+            counted(config.lanes(), "lane"), world.all().size()),
+        ExitCode::kBadInput);
+  }
   warn_of_idle_ranks(config.lanes(), world.all().size());
 
   const int64_t share = share_of_cores(world);

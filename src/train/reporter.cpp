@@ -15,7 +15,10 @@ double per_second(int64_t samples, double seconds) {
 
 void Reporter::step(const StepResult& result) {
   const int64_t step = state_.progress.step;
-  if (!result.finite) {
+  if (result.overflowed) {
+    log::info("step {} overflowed and was skipped: the loss scale is now {}", step,
+              state_.loss_scale.value());
+  } else if (!result.finite) {
     log::warn("step {} was skipped: its loss or gradient is NaN or infinite", step);
   }
   samples_ += result.tally.samples;
@@ -27,6 +30,8 @@ void Reporter::step(const StepResult& result) {
               {"loss", result.tally.mean_loss()},
               {"lr", result.lr},
               {"samples_per_sec", speed}};
+  if (result.gradient_norm) record["grad_norm"] = *result.gradient_norm;
+  if (state_.loss_scale.is_dynamic()) record["loss_scale"] = result.loss_scale;
   if (!result.finite) record["skipped"] = true;
   state_.metrics.add_progress(std::move(record));
   log::info("step {}  epoch {}  loss {:.4f}  lr {:.3g}  {:.0f} samples/s", step,
@@ -37,7 +42,11 @@ EpochMetrics Reporter::epoch_metrics() const {
   EpochMetrics metrics{{"seconds", state_.train_meter.seconds() + state_.val_meter.seconds()}};
   const auto add = [&](const std::string& side, const Tally& total) {
     metrics[side + "_loss"] = total.mean_loss();
-    if (has_classes_) metrics[side + "_accuracy"] = total.accuracy();
+    for (const std::string& name : metric_names_) {
+      const auto metric =
+          static_cast<Metric>(std::ranges::find(kMetricNames, name) - kMetricNames.begin());
+      metrics[fmt::format("{}_{}", side, name)] = total.mean(metric);
+    }
   };
   add("train", state_.train_meter.total());
   if (state_.val_meter.total().samples > 0) add("val", state_.val_meter.total());

@@ -47,6 +47,9 @@ std::vector<Change> setting_changes(const Json& saved, const Json& now) {
     }
     // These are resolved from others, and change with them.
     if (option.name == "model-config") change.names.emplace_back("model");
+    if ((option.name == "eps" || option.name == "weight-decay") &&
+        saved.at("optimizer") != now["optimizer"])
+      change.names.emplace_back("optimizer");
     if (option.group == "Data" && (before.is_null() || now[option.name].is_null())) {
       change.names.emplace_back("data");
     }

@@ -1,16 +1,45 @@
 #include "stint/train/run_setup.hpp"
 
+#include <ranges>
+
 #include "stint/base/log.hpp"
 #include "stint/base/phase.hpp"
 #include "stint/base/text.hpp"
 #include "stint/checkpoint/store.hpp"
 #include "stint/config/options.hpp"
 #include "stint/device/cpu.hpp"
+#include "stint/engine/name_patterns.hpp"
 #include "stint/engine/weights_file.hpp"
 #include "stint/train/lane_plan.hpp"
 #include "stint/train/limits.hpp"
 
 namespace stint {
+
+namespace {
+
+void load_init_weights(FileSystem& files, const TrainConfig& config, const Engine& engine) {
+  std::vector<std::string> skipped = config.skip_weights;
+  if (config.new_head) skipped.push_back(engine.head());
+  try {
+    const SafetensorsReader file(files, config.init_weights);
+    for (const std::string& pattern : config.skip_weights) {
+      const auto fits = [&](const std::string& name) { return names_tensor(pattern, name); };
+      if (std::ranges::none_of(engine.state_dict(), fits, &TensorRef::name) &&
+          std::ranges::none_of(std::views::keys(file.entries()), fits)) {
+        throw InputError(fmt::format("neither the file nor the model has '{}'", pattern));
+      }
+    }
+    const int64_t taken = load_weights(file, engine.state_dict(), skipped);
+    log::info("took {} of the model's {} tensors from {}", taken, engine.state_dict().size(),
+              config.init_weights);
+  } catch (const Error& error) {
+    throw InputError(
+        fmt::format("--init-weights: {}\n--new-head leaves out {}, and --skip-weights any others",
+                    error.what(), engine.head()));
+  }
+}
+
+}  // namespace
 
 RunSetup::RunSetup(const World& world, FileSystem& files, TrainConfig settings)
     : config(std::move(settings)), world_(world), ranks_(world.all()), files_(files) {}
@@ -50,12 +79,20 @@ void RunSetup::take_data(RunData loaded) {
   if (config.patience && data.validation.size() == 0) {
     throw AgreedError("--patience needs validation data", ExitCode::kBadInput);
   }
+  const std::set<std::string> metrics = config.reported_metrics();
+  if ((metrics.contains("rank_top1") || metrics.contains("rank_top5")) &&
+      element_count(data.info.target.shape) != 1) {
+    throw AgreedError("rank_top1 and rank_top5 need one target per sample, but the data has " +
+                          shape_text(data.info.target.shape),
+                      ExitCode::kBadInput);
+  }
 }
 
 void RunSetup::build_model() {
   const int64_t threads = config.threads.value_or(1);
   record = {settings_of(config), parse_json(data.identity), init_weights_checksum(),
             parse_json(ranks_.from_root([&] { return json_text(describe_machine(threads)); }))};
+  if (config.sync_bn) record.machine["ranks under --sync-bn"] = ranks_.size();
   if (ranks_.any(record.machine["processor"] != processor_kind())) {
     log::warn(
         "the ranks run on different kinds of processor, so another layout of the ranks may "
@@ -84,16 +121,15 @@ std::string RunSetup::init_weights_checksum() const {
 void RunSetup::restore() {
   if (start) {
     state_->load(ranks_, files_, *start, changed_);
+    if (changed_.contains("data") || std::ranges::count(config.allow_change, "data") > 0)
+      state_->skipped_images = {};
+    ranks_.on_root([&] { state_->skipped_images.check_still_bad(data); });
     phases().step = state_->progress.step;
     settle_best(*start);
   } else if (!config.init_weights.empty()) {
-    ranks_.agree([&] {
-      try {
-        load_weights(SafetensorsReader(files_, config.init_weights), state_->engine.state_dict());
-      } catch (const Error& error) {
-        throw InputError(fmt::format("--init-weights: {}", error.what()));
-      }
-    });
+    ranks_.agree([&] { load_init_weights(files_, config, state_->engine); });
+  } else if (config.new_head || !config.skip_weights.empty()) {
+    throw AgreedError("--new-head and --skip-weights need --init-weights", ExitCode::kBadInput);
   }
 }
 
@@ -122,12 +158,19 @@ void RunSetup::describe() const {
             data.validation.size(), data.info.input.text(),
             data.info.classes > 0 ? fmt::format(", {} classes", data.info.classes) : "");
   for (const std::string& note : data.notes) log::info("{}", note);
-  log::info("model: {} with {} parameters; {} loss; {}", config.model.name,
-            state_->engine.layout().parameters(), config.loss, config.optimizer.name);
+  log::info("model: {} with {} parameters to train; {} loss; {}; {}", config.model.name,
+            state_->engine.layout().parameters(), config.loss.name, config.optimizer.name,
+            config.precision);
   log::info("batch: {} of {} samples, {} per epoch, {} per rank", counted(config.lanes(), "lane"),
             config.batch_size, counted(steps_per_epoch, "step"),
             counted(config.threads.value_or(1), "thread"));
   if (data.shuffle_warning && !config.no_shuffle) log::warn("{}", *data.shuffle_warning);
+  if (config.sync_bn) {
+    log::warn("with --sync-bn, a resume gives the same bits only on the same number of ranks");
+  }
+  if (config.precision == "fp16" || (config.precision == "bf16" && !has_bf16_units())) {
+    log::warn("this processor has no units for {}, so it is slower than fp32", config.precision);
+  }
   if (data.info.classes == 1) log::warn("every label is 0, so there is nothing to learn");
   if (config.optimizer.momentum != 0 && config.optimizer.name != "sgd") {
     log::warn("--momentum has no effect on {}", config.optimizer.name);

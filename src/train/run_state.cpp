@@ -9,7 +9,6 @@ namespace stint {
 namespace {
 
 constexpr std::string_view kOptimizerPrefix = "optimizer-";
-constexpr const char* kSkipped = "skipped_images";
 
 SamplerConfig pass_over(const Dataset& dataset, const TrainConfig& config) {
   return {.samples = dataset.size(),
@@ -61,13 +60,15 @@ RunState::RunState(const TrainConfig& config, const RunData& data, const Communi
     : train_sampler(training_sampler(config, data.train)),
       val_sampler(pass_over(data.validation, config)),
       schedule(config.schedule, horizon_of(config, train_sampler.steps_per_epoch()),
-               train_sampler.steps_per_epoch()),
+               train_sampler.steps_per_epoch(), config.lanes()),
       history(config.best_metric),
       best(config.best_metric),
-      engine(config.model, config.loss, data.info, config.seed, ranks.size()),
-      optimizer(config.optimizer, engine.layout(), engine.sharding().shard(ranks.rank())) {}
+      engine({config.model, config.loss, config.precision, config.seed}, data.info, ranks.size()),
+      optimizer(config.optimizer, engine.layout(), engine.sharding().shard(ranks.rank()),
+                [ranks](std::span<uint64_t> words) { ranks.merge_bits(words); }),
+      loss_scale(config.precision == "fp16") {}
 
-std::vector<std::pair<std::string, Stateful*>> RunState::components() {
+std::vector<RunState::Component> RunState::components() {
   return {{"progress", &progress},
           {"train_sampler", &train_sampler},
           {"val_sampler", &val_sampler},
@@ -77,18 +78,23 @@ std::vector<std::pair<std::string, Stateful*>> RunState::components() {
           {"optimizer", &optimizer},
           {"metrics_log", &metrics},
           {"best", &best},
-          {"history", &history}};
+          {"history", &history},
+          {"loss_scale", &loss_scale, /*optional=*/true},
+          {"skipped_images", &skipped_images, /*optional=*/true}};
 }
 
 std::vector<Payload> RunState::payloads(const Communicator& ranks, const std::string& run_record) {
   std::vector<Payload> files;
   if (ranks.is_root()) {
     Json state = Json::object();
-    for (const auto& [name, component] : components()) state[name] = component->save();
-    if (Json rows = skipped_images.save(); !rows.empty()) state[kSkipped] = std::move(rows);
+    for (const auto& [name, component, optional] : components()) {
+      if (Json saved = component->save(); !optional || !saved.empty())
+        state[name] = std::move(saved);
+    }
     files.push_back(Payload::of_tensors(kModelFile, engine.state_dict(), /*must_be_finite=*/true));
     files.push_back({.name = kStateFile, .text = json_text(state, 1) + "\n", .tensors = {}});
     files.push_back({.name = kRunFile, .text = run_record, .tensors = {}});
+    files.push_back({.name = "history.csv", .text = history.csv(), .tensors = {}});
   }
   std::vector<TensorRef> pieces = optimizer.pieces();
   if (ranks.is_root() || !pieces.empty()) {
@@ -113,20 +119,23 @@ void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoi
   ranks.agree([&] {
     reading_checkpoint(checkpoint, [&] {
       const Json state = parse_json(text);
-      for (const auto& [name, component] : components()) {
-        if (!changed.contains(name)) component->restore(state.at(name));
+      for (const auto& [name, component, optional] : components()) {
+        if (!changed.contains(name) && (!optional || state.contains(name)))
+          component->restore(state.at(name));
       }
-      if (state.contains(kSkipped) && !changed.contains("data"))
-        skipped_images.restore(state[kSkipped]);
       load_weights(SafetensorsReader(files, checkpoint.directory / kModelFile),
                    engine.state_dict());
       if (!changed.contains("optimizer")) {
-        optimizer.load_pieces(files, optimizer_files, /*may_lack=*/changed.contains("momentum"));
+        optimizer.load_pieces(files, optimizer_files,
+                              /*may_lack=*/changed.contains("momentum") ||
+                                  changed.contains("freeze") || changed.contains("train-only"));
       }
     });
   });
-  for (const char* name : {"data", "loss", "split-seed", "split-by", "val-fraction", "transforms",
-                           "val-transforms", "channels"}) {
+
+  for (const char* name :
+       {"data", "loss", "label-smoothing", "huber-delta", "target-transform", "split-seed",
+        "split-by", "val-fraction", "transforms", "val-transforms", "channels"}) {
     if (!changed.contains(name)) continue;
     // Scores from before cannot be compared with those to come.
     best.clear();

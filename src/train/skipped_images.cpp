@@ -16,15 +16,27 @@ void SkippedImages::add(const Communicator& ranks, bool validating, const std::v
   for (const std::string& line : split(ranks.broadcast(all), '\n')) {
     if (line.empty()) continue;
     const Json skip = parse_json(line);
-    if (!rows_.emplace(validating, skip[0]).second) continue;
+    if (rows_.contains({validating, skip[0]})) continue;
     const std::string reason = skip[1];
-    if (std::ssize(rows_) > allowed) {
+    if (std::ssize(rows_) >= allowed) {
       throw AgreedError(
           fmt::format("{}. That makes {}, and --max-bad-images is {}: raise it to skip them",
-                      reason, counted(std::ssize(rows_), "bad image"), allowed),
+                      reason, counted(std::ssize(rows_) + 1, "bad image"), allowed),
           ExitCode::kBadInput);
     }
+    rows_.emplace(validating, skip[0]);
     log::warn("{}. It is skipped: {} of at most {}", reason, rows_.size(), allowed);
+  }
+}
+
+void SkippedImages::check_still_bad(const RunData& data) const {
+  for (const auto& [validating, row] : rows_) {
+    const auto& source = (validating ? data.validation : data.train).source;
+    if (!source || failure_of([&] { source->open(row); })) continue;
+    throw InputError(
+        fmt::format("{} was skipped by this run and now decodes, which would change the result. "
+                    "Put the old file back, or go on with --allow-change data",
+                    source->name_of(row)));
   }
 }
 

@@ -16,51 +16,77 @@ Stepper::Stepper(Communicator ranks, Transport& transport, const TrainConfig& co
       state_(state),
       seed_(config.seed),
       workers_(static_cast<int>(config.num_workers)),
+      sync_bn_(config.sync_bn),
       max_bad_images_(config.max_bad_images),
       lane_sum_(transport, config.lanes(), state.engine.sharding()),
       train_loader_(data.train, state.train_sampler, lane_sum_.own_lanes(), workers_) {}
 
+std::exception_ptr Stepper::run_lanes(RoundMessage& message) {
+  Engine& engine = state_.engine;
+  const Sampler& sampler = state_.train_sampler;
+  Transport* synced_norms = sync_bn_ ? &transport_ : nullptr;
+  // With synced norms, every rank makes as many passes as rank 0.
+  int64_t passes_due = std::min(sampler.active_lanes(), lane_sum_.own_lanes().size());
+  const std::exception_ptr failure = failure_of([&] {
+    lane_sum_.sum_own_lanes(sampler.active_lanes(), [&](int64_t lane, std::span<float> gradient) {
+      const Batch& batch = next_batch(train_loader_);
+      const Phase phase("computing gradients");
+      if (batch.samples == 0) {
+        std::ranges::fill(gradient, 0.0F);
+        if (sync_bn_) engine.stand_in(transport_);
+      } else {
+        const LaneContext context{
+            make_key(Purpose::kLane, seed_, state_.progress.step, lane),
+            static_cast<double>(batch.samples) / static_cast<double>(sampler.step_samples()),
+            state_.loss_scale.value(), synced_norms};
+        message.lanes[lane] = engine.train(batch, context, gradient, message.used,
+                                           lane == 0 ? message.counters : std::span<int64_t>());
+      }
+      --passes_due;
+    });
+  });
+  for (; sync_bn_ && passes_due > 0; --passes_due) engine.stand_in(transport_);
+  return failure;
+}
+
 StepResult Stepper::train(const Observe& observe) {
   Engine& engine = state_.engine;
   Sampler& sampler = state_.train_sampler;
+  LossScale& scale = state_.loss_scale;
   const int64_t active = sampler.active_lanes();
-  RoundMessage message{
-      {}, std::vector<bool>(engine.layout().segments().size()), std::vector<Tally>(active)};
-
-  const std::exception_ptr failure = failure_of([&] {
-    lane_sum_.sum_own_lanes(active, [&](int64_t lane, std::span<float> gradient) {
-      const Batch& batch = next_batch(train_loader_);
-      if (batch.samples == 0) {
-        std::ranges::fill(gradient, 0.0F);
-        return;
-      }
-      const Phase phase("computing gradients");
-      const LaneContext context{
-          make_key(Purpose::kLane, seed_, state_.progress.step, lane),
-          static_cast<double>(batch.samples) / static_cast<double>(sampler.step_samples())};
-      message.lanes[lane] = engine.train(batch, context, gradient, message.used);
-    });
-  });
+  RoundMessage message{{},
+                       std::vector<bool>(engine.layout().segments().size()),
+                       std::vector<Tally>(active),
+                       std::vector<int64_t>(engine.counters().size())};
+  const std::exception_ptr failure = run_lanes(message);
 
   const Phase phase("exchanging gradients and weights");
-  const std::span<const float> gradient = lane_sum_.reduce_scatter(active);
+  const std::span<float> gradient = lane_sum_.reduce_scatter(active);
   message.control = observe();
   message.control.not_finite = !kernels::all_finite(gradient);
   settle(message, failure, /*validating=*/false);
 
-  StepResult result{
-      message.control, {}, state_.schedule.rate(state_.progress.step, sampler.epoch()), false};
+  StepResult result{.control = message.control,
+                    .lr = state_.schedule.rate(state_.progress.step, sampler.epoch()),
+                    .loss_scale = scale.value()};
   for (const Tally& lane : message.lanes) result.tally += lane;
-  result.finite = !message.control.not_finite && std::isfinite(result.tally.loss);
+  const bool loss_is_finite = std::isfinite(result.tally.loss);
+  result.finite = loss_is_finite && !message.control.not_finite;
+  result.overflowed = !result.finite && scale.can_shrink();
   if (result.finite) {
     const Range shard = engine.sharding().shard(ranks_.rank());
-    state_.optimizer.update(result.lr, gradient,
-                            engine.weights().subspan(shard.begin, shard.size()), message.used);
+    result.gradient_norm = state_.optimizer.update(
+        result.lr, gradient, engine.weights().subspan(shard.begin, shard.size()), message.used,
+        scale.value());
     transport_.all_gather(engine.weights());
-    state_.train_meter.add(result.tally);
+    if (message.lanes[0].samples > 0)
+      std::ranges::copy(message.counters, engine.counters().begin());
   }
+  if (result.finite || (result.overflowed && loss_is_finite)) state_.train_meter.add(result.tally);
+  scale.follow(result.finite);
   state_.train_meter.add_seconds(result.control.seconds);
-  state_.progress.bad_steps = result.finite ? 0 : state_.progress.bad_steps + 1;
+  state_.progress.bad_steps =
+      result.finite || result.overflowed ? 0 : state_.progress.bad_steps + 1;
   phases().step = ++state_.progress.step;
   sampler.advance();
   return result;

@@ -14,12 +14,23 @@ Trainer::Trainer(const Communicator& ranks, Transport& transport, const TrainCon
       state_(state),
       checkpointer_(checkpointer),
       stepper_(ranks, transport, config, data, state),
-      reporter_(config, data.info.classes > 0, state),
+      reporter_(config, state),
       stop_watcher_(directory.files(), is_root_ ? directory.path() / kStopFile : Path(), deadline),
       first_step_(state.progress.step),
       first_step_saved_(checkpointer.committed() >= Position{first_step_}) {}
 
 Ending Trainer::run() {
+  try {
+    return loop();
+  } catch (const AgreedError& error) {
+    // The round that met bad data has changed nothing, so the work before it is worth keeping.
+    if (error.code() == ExitCode::kBadInput && state_.progress.step > first_step_)
+      checkpointer_.save_and_wait(position(), keeps_checkpoint());
+    throw;
+  }
+}
+
+Ending Trainer::loop() {
   since_last_round_.lap();
   stop_watcher_.start(process_seconds());
   while (true) {
@@ -50,8 +61,9 @@ void Trainer::train_step() {
   const StepResult result = stepper_.train([this] { return observe(); });
   reporter_.step(result);
   follow(result.control, state_.progress.step);
-  const bool epoch_wasted =
-      state_.train_sampler.exhausted() && state_.train_meter.total().samples == 0;
+  const bool epoch_wasted = state_.train_sampler.exhausted() &&
+                            state_.train_meter.total().samples == 0 &&
+                            state_.progress.bad_steps > 0;
   if (state_.progress.bad_steps < config_.max_bad_steps && !epoch_wasted) return;
   checkpointer_.settle();
   throw AgreedError(

@@ -79,4 +79,15 @@ void AxisMap::resize(int64_t size) {
   size_ = size;
 }
 
+void AxisMap::keep_nearest() {
+  for (Entry& entry : table_) {
+    if (entry.count == 0) continue;
+    const auto weights = std::span(weights_).subspan(entry.weights_at, entry.count);
+    // Of two equal ones the last, as in PyTorch's `nearest-exact`.
+    const auto from_end = std::max_element(weights.rbegin(), weights.rend()) - weights.rbegin();
+    entry = {entry.first + std::ssize(weights) - 1 - from_end, 0, 1};
+  }
+  weights_ = {1};
+}
+
 }  // namespace stint

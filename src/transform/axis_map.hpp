@@ -31,6 +31,8 @@ class AxisMap {
   void flip();
   /// Linear, with antialiasing, as in Pillow and torchvision.
   void resize(int64_t size);
+  /// Each place takes the one source that weighs most in it, as labels must.
+  void keep_nearest();
 
  private:
   struct Entry {

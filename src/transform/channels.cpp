@@ -23,7 +23,8 @@ Hints hints_of(const TransformList& transforms) {
   for (const Transform& transform : transforms) {
     hints.spatial_axes = std::max(hints.spatial_axes, transform.size.size());
     hints.counts_from_first |=
-        transform.size.size() == 1 ||
+        (transform.size.size() == 1 && (transform.kind == Transform::Kind::kCenterCrop ||
+                                        transform.kind == Transform::Kind::kRandomCrop)) ||
         (transform.kind == Transform::Kind::kFlip && transform.arguments[1][0] >= 0);
     if (transform.kind != Transform::Kind::kNormalize) continue;
     for (const auto& values : transform.arguments)
@@ -46,22 +47,25 @@ Channels settle_channels(std::string_view asked, const TensorSpec& sample,
   if (asked == "first") return Channels::kFirst;
   if (asked == "last") return Channels::kLast;
   if (asked == "none" || shape.empty()) return Channels::kNone;
-  const bool colours_last =
-      shape.size() >= 3 && shape.back() <= kMostColours && shape.front() > kMostColours;
   if (transforms.empty()) {
-    return colours_last && shape.size() == 3 && sample.dtype == DType::kUInt8 ? Channels::kLast
-                                                                              : Channels::kNone;
+    return shape.size() == 3 && shape.back() <= kMostColours && shape.front() > kMostColours &&
+                   sample.dtype == DType::kUInt8
+               ? Channels::kLast
+               : Channels::kNone;
   }
   const Hints hints = hints_of(transforms);
   if (hints.spatial_axes >= shape.size()) return Channels::kNone;
   if (hints.channels > 1 && shape.front() == hints.channels) return Channels::kFirst;
   if (hints.channels > 1 && shape.back() == hints.channels) return Channels::kLast;
-  if (shape.size() <= 2) return Channels::kNone;
-  if (colours_last) return Channels::kLast;
+  if (shape.size() == 1) return Channels::kNone;
   if (shape.front() <= kMostColours) return Channels::kFirst;
-  const bool last_is_shortest =
-      shape.back() < std::ranges::min(std::span(shape).first(shape.size() - 1));
-  if (!last_is_shortest && !hints.counts_from_first) return Channels::kFirst;
+  if (shape.back() <= kMostColours) return Channels::kLast;
+  if (shape.size() == 2) return Channels::kNone;
+  // A volume with no channels then comes out the same.
+  const bool first_may_be_spatial =
+      !hints.counts_from_first && shape.front() == std::ranges::min(shape);
+  if (first_may_be_spatial && (shape.front() < shape[1] || shape[1] == shape.back()))
+    return Channels::kFirst;
   throw InputError(
       fmt::format("the transforms must know which axis of samples of {} counts channels: give "
                   "--channels first, last or none",

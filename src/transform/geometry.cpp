@@ -72,10 +72,14 @@ void Geometry::add(const Transform& transform, Draws draws) {
   }
 }
 
-void Geometry::resize(const Shape& sizes) {
-  const int64_t shortest = std::ranges::min(shape());
+void Geometry::resize(Shape sizes) {
+  if (sizes.size() == 1 && axes_.size() > 1) {
+    const int64_t height = axes_[axes_.size() - 2].size();
+    const int64_t width = axes_.back().size();
+    sizes = {sizes[0] * height / std::min(height, width),
+             sizes[0] * width / std::min(height, width)};
+  }
   for_each_size(sizes, [&](AxisMap& axis, int64_t size) {
-    if (sizes.size() == 1) size = size * axis.size() / shortest;
     if (size > kMostValues / 32) {
       throw InputError(fmt::format("resize makes a side of {}, which is over 2^24", size));
     }

@@ -19,12 +19,19 @@ class Geometry {
   const std::vector<AxisMap>& axes() const { return axes_; }
   Shape shape() const;
 
+  /// The same without any blending, for labels.
+  Geometry nearest() const {
+    Geometry result = *this;
+    for (AxisMap& axis : result.axes_) axis.keep_nearest();
+    return result;
+  }
+
  private:
   /// Calls `change(axis, size)` for the last axes, or for all if there is one size.
   template <typename Change>
   void for_each_size(const Shape& sizes, Change change);
 
-  void resize(const Shape& sizes);
+  void resize(Shape sizes);
   void random_resized_crop(const Transform& transform, Draws& draws);
   [[noreturn]] void refuse(const Transform& transform) const;
 

@@ -54,7 +54,7 @@ Pipeline::Pipeline(TransformList transforms, Channels channels, TensorSpec input
     }
   }
   input_ = {DType::kFloat32, result_shape(channels, count, geometry.shape())};
-  if (target_.dtype == DType::kFloat32)
+  if (target_.dtype != DType::kUInt8)
     target_channels_ = dense_channels(target_.shape, spatial, channels);
   if (target_channels_) {
     target_.shape = result_shape(*target_channels_, channel_count(target_.shape, *target_channels_),
@@ -69,11 +69,13 @@ void Pipeline::run(const StoredSample& sample, uint64_t key, std::span<std::byte
   const Geometry first = draw_geometry(transforms_, next, spatial, key);
   Field field = resample({stored_input_.dtype, sample.input_shape}, channels_, sample.input, first);
   if (divides_by_255_) divide_by_255(field);
+  const bool labels = target_.dtype == DType::kInt64;
   std::optional<Field> dense;
   if (!target_channels_) {
     sample.target(Box::whole(stored_target_.shape), target);
   } else if (sample.input_shape == stored_input_.shape) {
-    dense = resample(stored_target_, *target_channels_, sample.target, first);
+    dense = resample(stored_target_, *target_channels_, sample.target,
+                     labels ? first.nearest() : first);
   } else {
     throw InputError(fmt::format("its size is {}, but its target's is {}", shape_text(spatial),
                                  shape_text(stored_target_.shape)));
@@ -83,7 +85,7 @@ void Pipeline::run(const StoredSample& sample, uint64_t key, std::span<std::byte
     if (transforms_[next].is_geometric()) {
       const Geometry geometry = draw_geometry(transforms_, next, field.spatial(), key);
       field = resample(field, geometry);
-      if (dense) dense = resample(*dense, geometry);
+      if (dense) dense = resample(*dense, labels ? geometry.nearest() : geometry);
     } else {
       recolour(field, transforms_[next], Draws(random_at(key, next)));
       ++next;
@@ -98,7 +100,11 @@ void Pipeline::run(const StoredSample& sample, uint64_t key, std::span<std::byte
                     shape_text(shape), shape_text(input_.shape)));
   }
   std::ranges::copy(std::as_bytes(field.values()), input.begin());
-  if (dense) std::ranges::copy(std::as_bytes(dense->values()), target.begin());
+  if (dense && labels) {
+    std::ranges::copy(dense->values(), reinterpret_cast<int64_t*>(target.data()));
+  } else if (dense) {
+    std::ranges::copy(std::as_bytes(dense->values()), target.begin());
+  }
 }
 
 }  // namespace stint

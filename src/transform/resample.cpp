@@ -136,6 +136,15 @@ Field resample_as(const Shape& shape, Channels channels, const ReadPart& read,
 
 Field resample(const TensorSpec& stored, Channels channels, const ReadPart& read,
                const Geometry& geometry) {
+  if (stored.dtype == DType::kInt64) {
+    // Every label is exact as a float.
+    const auto read_floats = [&](const Box& box, std::span<std::byte> into) {
+      const Scratch<int64_t> labels(into.size() / sizeof(float));
+      read(box, std::as_writable_bytes(labels.span()));
+      std::ranges::copy(labels.span(), reinterpret_cast<float*>(into.data()));
+    };
+    return resample_as<float>(stored.shape, channels, read_floats, geometry);
+  }
   return stored.dtype == DType::kUInt8
              ? resample_as<uint8_t>(stored.shape, channels, read, geometry)
              : resample_as<float>(stored.shape, channels, read, geometry);

@@ -7,7 +7,7 @@
 
 namespace stint {
 
-/// Reads the part of a uint8 or float32 array that the geometry reaches, and applies it.
+/// Reads the part of an array that the geometry reaches, and applies it.
 Field resample(const TensorSpec& stored, Channels channels, const ReadPart& read,
                const Geometry& geometry);
 

@@ -31,7 +31,7 @@ struct Form {
 
 /// In the order of `Kind`.
 const std::vector<Form> kForms{
-    {"resize", {"size"}, {}, "resize:HxW, or resize:N for the shortest side"},
+    {"resize", {"size"}, {}, "resize:HxW, or resize:N for the shorter side"},
     {"center-crop", {"size"}, {}, "center-crop:HxW"},
     {"random-crop", {"size", "padding"}, {{0}}, "random-crop:HxW[:PADDING]"},
     {"random-resized-crop",
@@ -168,6 +168,9 @@ TransformList parse_transforms(std::string_view text) {
     if (word.empty()) continue;
     // People also write `color-jitter:0.2,0.2`.
     if (!items.empty() && std::isalpha(static_cast<unsigned char>(word.front())) == 0) {
+      if (form_of(kind_named(split(items.back(), ':').front())).has_size())
+        throw InputError(
+            fmt::format("has '{:.80},{:.80}': write a size as HxW", items.back(), word));
       items.back().append(":").append(word);
     } else {
       items.emplace_back(word);

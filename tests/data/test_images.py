@@ -96,7 +96,7 @@ LAYOUTS = {
     "a glob of folders": lambda folder, files: write_files(folder, files) / "*",
     "GNU tar": with_gnu_tar,
     "tgz": lambda folder, files: write_tar(folder / "a.tgz", files, "w:gz"),
-    "tar.xz": lambda folder, files: write_tar(folder / "a.tar.xz", files, "w:xz"),
+    "xz by any name": lambda folder, files: write_tar(folder / "a.bin", files, "w:xz").parent,
     "joined TARs": joined_with_cat,
     "WebDataset": lambda folder, files: in_webdataset(folder, files, "cls"),
     "WebDataset with JSON": lambda folder, files: in_webdataset(folder, files, "json"),
@@ -164,7 +164,8 @@ PNG = encode(picture(0))
         ({"0.png": PNG, "0.cls": b"1", "1.png": PNG, "1.cls": b"1?"}, "all numbers or all names"),
         ({"0.png": PNG, "1.png": PNG, "0.cls": b"1", "1.cls": b"1"}, "--sort=name"),
         ({"0.png": PNG, "0.mask.png": PNG, "0.cls": b"1"}, "--input"),
-        ({"train/a/0.png": PNG, "val/a/0.png": PNG}, "'train' and 'val', which are not classes"),
+        ({"train/a/0.png": PNG, "val/a/0.png": PNG}, "'train' and 'val', which do not look like"),
+        ({f"part{n}/{c}/0.png": PNG for n in "12" for c in "ab"}, "--target parent-folder"),
         ({"a/0.png": PNG, "b/0.png": encode(picture(0, 9, 9))}, "resize"),
         ({"notes.txt": b""}, "holds no images"),
     ],
@@ -183,6 +184,35 @@ def test_a_tar_that_is_cut_short_is_refused(run, tmp_path, mode):
     for length in [len(whole) // 2 + 1, between_members if mode == "w" else len(whole) - 200]:
         path.write_bytes(whole[:length])
         run.start().expect_error(2, path)
+
+
+def test_a_flipped_bit_in_a_tgz_is_noticed(run, tmp_path):
+    path = write_tar(tmp_path / "data" / "x.tgz", class_files(30), "w:gz", compresslevel=0)
+    data = path.read_bytes()
+    inside = class_files(30)["cat/4.png"][100:120]
+    path.write_bytes(data.replace(inside, inside[::-1]))
+    run.start(dry_run=True).expect_error(2, path)
+
+
+def test_labels_are_never_passed_over(run, tmp_path):
+    files = {
+        f"s{i // 2}/{i}.v2.{end}": data
+        for i in range(4)
+        for end, data in (("png", PNG), ("cls", b"%d" % (i + 5)))
+    }
+    tar = write_tar(tmp_path / "x.tar", files)
+    assert list(load(tar)[1]) == list(load(tar, input=".png", target="cls")[1]) == [5, 6, 7, 8]
+    assert list(load(tar, target="top-folder")[1]) == [0, 0, 1, 1]
+    run.start(data_path=tar, target="label").expect_error(2, "extension 'label'")
+    run.start(data_path=write_files(tmp_path / "loose", files)).expect_error(2, ".cls", "TAR")
+
+
+def test_a_linked_class_folder_is_read_but_not_from_a_tar(run, tmp_path):
+    write_files(tmp_path, {"data/a/0.png": PNG, "data/b/0.png": PNG, "elsewhere/0.png": PNG})
+    (tmp_path / "data" / "c").symlink_to("../elsewhere")
+    assert list(load(tmp_path / "data")[1]) == [0, 1, 2]
+    subprocess.run(["tar", "-cf", "x.tar", "data"], cwd=tmp_path, check=True)
+    run.start(data_path=tmp_path / "x.tar").expect_error(2, "data/c", "--dereference")
 
 
 def test_a_compressed_tar_must_fit_in_memory(run, tmp_path):
@@ -209,6 +239,10 @@ def test_classes_are_numbered_over_both_sides_and_saved(run, tmp_path):
     write_files(tmp_path / "data", class_files(9))
     val = write_files(tmp_path / "val", {"dog/0.png": PNG, "Zebra/0.png": PNG})
     assert list(load(tmp_path / "data", val_path=val)[1]) == [0, 2]
+    one_class = write_files(tmp_path / "dogs", {"dog/0.png": PNG})
+    assert list(load(tmp_path / "data", val_path=one_class)[1]) == [2]
+    other = write_files(tmp_path / "other", {"Dog/0.png": PNG})
+    assert "lacks, such as 'Dog'" in run.finish(val_path=other, dry_run=True).output
     run.finish(val_path=val)
     saved = json.loads((run.path / "latest" / "run.json").read_text())
     assert saved["data"]["class_names"] == ["Zebra", "cat", "dog"]
@@ -257,16 +291,26 @@ def test_an_image_that_does_not_decode_stops_the_run_unless_allowed(run, tmp_pat
         "dog/8.jpeg": whole.replace(b"\x08\x00\x14\x00\x18", b"\x08\xff\x00\xff\x00"),
     }
     write_files(tmp_path / "data", {**files, **bad})
-    run.settings.update(batch_size=1, global_batch_size=5, save_steps=1)
+    run.settings.update(batch_size=1, global_batch_size=5)
     stopped = run.start(2).expect_error(2, "does not decode", "--max-bad-images is 0")
     assert any(name in stopped.errors[0] for name in bad)
     output = run.start(3, max_bad_images=5).expect_error(2, "6 bad images").output
+    assert run.state()["progress"]["step"] > 0
+    run.start(max_bad_images=5).expect_error(2, "6 bad images")
     run.settings["max_bad_images"] = 6
     output += run.finish(2, num_workers=2).output
     assert all(name in output for name in bad)
     assert "2^27 pixels" in output
     untouched.check(run)
     assert {e["train_examples"] + e["val_examples"] for e in run.records("epoch")} == {55}
+
+
+def test_repairing_a_skipped_image_is_a_change_of_the_data(run, tmp_path):
+    write_files(tmp_path / "data", {**class_files(60), "Zebra/3.png": b""})
+    run.finish(max_bad_images=1, epochs=1)
+    write_files(tmp_path / "data", {"Zebra/3.png": PNG})
+    run.start().expect_error(2, "Zebra/3.png", "now decodes")
+    run.finish(allow_change="data")
 
 
 def test_a_failing_disk_is_never_skipped(run, tmp_path):
@@ -281,3 +325,5 @@ def test_inspect(tmp_path):
     report = Job(command).expect(0).output
     for said in ("31 images", "2 dog", "30 sizes", "dog/99.png does not decode", "(3, 12, 12)"):
         assert said in report
+    assert "other sizes" not in report
+    assert "other sizes" in Job([*command[:-1], "resize:8"]).expect(0).output

@@ -113,6 +113,24 @@ def test_images_of_mixed_sizes_and_a_bad_one(tmp_path):
     np.testing.assert_array_equal(targets, expected[1])
 
 
+def test_a_mask_is_cropped_with_its_image(tmp_path):
+    masks = np.random.default_rng(0).integers(0, 5, (3, 20, 24), np.uint8)
+    np.save(tmp_path / "y.npy", masks)
+    tar = write_tar(tmp_path / "x.tar", class_files(3))
+    targets = packed(
+        tmp_path, tar, "--labels", tmp_path / "y.npy", "--transforms", "center-crop:8"
+    )[1]
+    np.testing.assert_array_equal(targets, masks[:, 6:14, 8:16])
+
+
+def test_sets_that_were_packed_with_other_classes_are_refused(tmp_path):
+    for side, names in (("train", ["ant", "cat", "dog"]), ("val", ["cat", "dog", "dog"])):
+        source = write_shard(tmp_path / f"{side}.h5", x=np.eye(3), y=np.array(names, object))
+        pack(tmp_path / side, source).expect(0)
+    run = Run(tmp_path / "run", data_path=tmp_path / "train/out", val_path=tmp_path / "val/out")
+    run.start().expect_error(2, "classes.txt")
+
+
 def test_several_sources(tmp_path):
     paths = [write_shard(tmp_path / f"{n}.h5", x=np.eye(2) * n, y=[n, n]) for n in (10, 9)]
     assert list(packed(tmp_path, *paths)[1]) == [9, 9, 10, 10]

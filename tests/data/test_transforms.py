@@ -171,6 +171,30 @@ def test_validation_drops_the_randomness_by_default(photos):
     np.testing.assert_allclose(got, expected, atol=TOLERANCE)
 
 
+@pytest.mark.parametrize(
+    ("shape", "text", "result"),
+    [
+        ((3, 100), "center-crop:50", (3, 50)),
+        ((100, 3), "resize:50", (3, 50)),
+        ((28, 28), "center-crop:20", (20, 20)),
+        ((13, 30, 30), "random-crop:8x8", (13, 8, 8)),
+        ((1, 6, 16, 16), "random-resized-crop:8", (1, 6, 8, 8)),
+    ],
+)
+def test_channels_are_told_from_space(tmp_path, shape, text, result):
+    path = write_shard(tmp_path / "x.h5", x=np.zeros((5, *shape)), y=np.arange(5))
+    assert load(path, val_path=path, transforms=text)[0].shape[1:] == result
+
+
+@pytest.mark.parametrize("size", [[12, 10], [7, 45]])
+def test_labels_of_pixels_follow_without_blending(tmp_path, size):
+    y = np.random.default_rng(0).integers(0, 9, (3, 1, 24, 20), np.uint8)
+    path = write_shard(tmp_path / "x.h5", x=np.zeros((3, 2, 24, 20)), y=y)
+    targets = load(path, transforms=f"resize:{size[0]}x{size[1]},scale:2,flip:1")[1]
+    expected = tv.resize(torch.tensor(y), size, tv.InterpolationMode.NEAREST_EXACT)
+    np.testing.assert_array_equal(targets, tv.hflip(expected)[:, 0])
+
+
 def write_volumes(path, x, y, **options):
     with h5py.File(path, "w") as file:
         file.create_dataset("x", data=x, **options)
@@ -261,6 +285,8 @@ def test_yaml_spellings_mean_the_same(tmp_path, photos):
         ((3, 8, 8), "normalize:0/1:1", "3 channels"),
         ((3, 8, 8), "resize:99999x99999", "2^29"),
         ((40, 30, 20), "center-crop:8x8", "--channels"),
+        ((8, 8, 12), "flip", "--channels"),
+        ((3, 8, 8), "random-crop:4,4", "HxW"),
     ],
 )
 def test_transforms_that_cannot_work_are_refused_at_start(tmp_path, shape, text, said):

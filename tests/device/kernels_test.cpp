@@ -12,7 +12,7 @@ namespace stint {
 namespace {
 
 TEST(Kernels, AdamGivesTheScalarBitsWhereverItIsCut) {
-  const AdamStep step{0.01F, 0.1F, 0.999F, 0.001F, 3.0F, 1e-8F, 0.01F};
+  const AdamStep step{{0.3F, 0.1F, 0.999F, 0.001F, 1e-8F}, 0.01F, 3.0F, 0.01F, 0.99F};
   std::mt19937 random(1);
   std::normal_distribution<float> normal;
   for (const size_t size : {1, 15, 16, 17, 1000, 70'001}) {

@@ -1,10 +1,9 @@
 """From the same weights and batches, Stint follows PyTorch."""
 
-import itertools
-
 import numpy as np
 import pytest
 import torch
+from reference import Mlp
 from runs import Run
 from safetensors.torch import load_file, save_file
 from shards import write_shard
@@ -12,20 +11,6 @@ from torch import nn
 
 ROWS = 131
 """With a global batch of 40, an epoch ends in a step of 11 samples."""
-
-
-class Mlp(nn.Module):
-    def __init__(self, widths, dropout=0.0):
-        super().__init__()
-        layers = []
-        for inputs, outputs in itertools.pairwise(widths[:-1]):
-            layers += [nn.Linear(inputs, outputs), nn.ReLU()] + [nn.Dropout(dropout)] * (
-                dropout > 0
-            )
-        self.layers = nn.Sequential(*layers, nn.Linear(*widths[-2:]))
-
-    def forward(self, x):
-        return self.layers(x.flatten(1))
 
 
 def make_run(tmp_path, x, y, dropout=0.0, **settings):

@@ -18,7 +18,10 @@ OUT = ROOT / "build" / "fuzz"
 SOURCES = [
     "tests/fuzz/targets.cpp",
     "tests/support/memory_file_system.cpp",
-    *(f"src/base/{name}.cpp" for name in ("checksum", "json", "scratch", "tensor_spec", "text")),
+    *(
+        f"src/base/{name}.cpp"
+        for name in ("checksum", "json", "phase", "scratch", "tensor_spec", "text")
+    ),
     *(f"src/io/{name}.cpp" for name in ("file_system", "input_file", "posix_file_system")),
     "src/io/safetensors.cpp",
     *(f"src/checkpoint/{name}.cpp" for name in ("manifest", "position")),

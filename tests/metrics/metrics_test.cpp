@@ -35,7 +35,7 @@ TEST(MetricsLog, WritesAgainWhatAFailingDiskLost) {
 TEST(Meter, SurvivesJsonExactly) {
   for (const double loss : {0.1 + 0.2, 1e-300, double{INFINITY}}) {
     Meter meter;
-    meter.add({.samples = 3, .loss = loss, .correct = 2});
+    meter.add({.samples = 3, .loss = loss, .sums = {2}});
     Meter restored;
     restored.restore(parse_json(json_text(meter.save())));
     EXPECT_EQ(restored.total().loss, loss);

@@ -3,8 +3,12 @@
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
+#include <random>
+
 #include "stint/base/error.hpp"
 #include "stint/checkpoint/snapshot.hpp"
+#include "stint/comm/transport.hpp"
+#include "stint/optim/loss_scale.hpp"
 #include "support/memory_file_system.hpp"
 
 namespace stint {
@@ -17,11 +21,57 @@ FlatLayout two_tensors() {
   return layout;
 }
 
+void one_rank(std::span<uint64_t> /*words*/) {}
+
+TEST(LossScale, HalvesOnOverflowDoublesInCalmAndIsSaved) {
+  LossScale scale(/*dynamic=*/true);
+  scale.follow(false);
+  for (int step = 0; step < 1999; ++step) scale.follow(true);
+  LossScale resumed(/*dynamic=*/true);
+  resumed.restore(scale.save());
+  EXPECT_EQ(resumed.value(), 32768);
+  resumed.follow(true);
+  EXPECT_EQ(resumed.value(), 65536);
+  for (int step = 0; step < 20; ++step) resumed.follow(false);
+  EXPECT_EQ(resumed.value(), 1);
+  EXPECT_FALSE(resumed.can_shrink());
+}
+
+TEST(TensorNorms, DoNotDependOnTheShards) {
+  std::mt19937 random(1);
+  FlatLayout layout;
+  for (int i = 0; i < 12; ++i)
+    layout.append(std::to_string(i), {1 + static_cast<int64_t>(random() % 900)});
+  std::vector<float> values(layout.size() + (7 * kernels::kBlock));
+  for (float& value : values) value = std::lognormal_distribution<float>(0, 5)(random);
+  const auto squares_on = [&](int ranks) {
+    const Sharding sharding(layout.size(), ranks);
+    std::vector<uint64_t> merged;
+    std::vector<double> squares;
+    for (int rank = 0; rank < ranks; ++rank) {
+      const Range shard = sharding.shard(rank);
+      TensorNorms norms(layout, shard, [&](std::span<uint64_t> words) {
+        merged.resize(words.size());
+        for (size_t i = 0; i < words.size(); ++i) words[i] = merged[i] |= words[i];
+      });
+      squares = norms.squares({std::span(values).subspan(shard.begin, shard.size())}).front();
+    }
+    return squares;
+  };
+  const Range fifth = layout.segments()[4].elements;
+  double expected = 0;
+  for (const double value : std::span(values).subspan(fifth.begin, fifth.size()))
+    expected += value * value;
+  EXPECT_NEAR(squares_on(1)[4] / expected, 1, 1e-12);
+  for (int ranks = 2; ranks <= 7; ++ranks) EXPECT_EQ(squares_on(ranks), squares_on(1));
+}
+
 TEST(ShardedOptimizer, LeavesAnUnusedParameterAlone) {
   const FlatLayout layout = two_tensors();
-  ShardedOptimizer optimizer({.weight_decay = 0.5}, layout, {0, layout.size()});
+  ShardedOptimizer optimizer({.weight_decay = 0.5}, layout, {0, layout.size()}, one_rank);
   std::vector<float> weights(layout.size(), 1);
-  optimizer.update(0.25, std::vector<float>(layout.size(), 2), weights, {true, false});
+  std::vector<float> gradient(layout.size(), 2);
+  optimizer.update(0.25, gradient, weights, {true, false});
   EXPECT_FLOAT_EQ(weights.front(), 0.75);
   EXPECT_EQ(weights.back(), 1);
   EXPECT_EQ(optimizer.save()["updates"], (Json{{"a", 1}, {"b", 0}}));
@@ -34,7 +84,7 @@ TEST(ShardedOptimizer, LoadsAnyShardFromOthersAndNoticesAGap) {
   const OptimizerConfig config{.name = "sgd", .momentum = 0.5};
   MemoryFileSystem files;
   for (const Range shard : {Range{0, 16}, Range{16, 40}, Range{40, layout.size()}}) {
-    ShardedOptimizer optimizer(config, layout, shard);
+    ShardedOptimizer optimizer(config, layout, shard, one_rank);
     std::vector<float> weights(shard.size());
     optimizer.update(1, std::span(gradient).subspan(shard.begin, shard.size()), weights,
                      {true, true});
@@ -43,7 +93,7 @@ TEST(ShardedOptimizer, LoadsAnyShardFromOthersAndNoticesAGap) {
     snapshot.write(files, "/");
   }
 
-  ShardedOptimizer other(config, layout, {10, 45});
+  ShardedOptimizer other(config, layout, {10, 45}, one_rank);
   other.load_pieces(files, {"/40", "/0", "/16"}, false);
   const std::vector<TensorRef> pieces = other.pieces();
   ASSERT_EQ(pieces.size(), 2);

@@ -5,6 +5,7 @@
 
 #include "stint/base/range.hpp"
 #include "stint/comm/communicator.hpp"
+#include "stint/device/kernels.hpp"
 
 namespace stint {
 
@@ -31,7 +32,7 @@ class Transport {
 
 std::unique_ptr<Transport> make_mpi_transport(const Communicator& ranks);
 
-/// How a flat buffer is cut into equal shards, one per rank, each starting on a cache line.
+/// How a flat buffer is cut into equal shards, one per rank, each of whole blocks.
 class Sharding {
  public:
   Sharding(int64_t elements, int ranks)
@@ -43,7 +44,7 @@ class Sharding {
   Range shard(int rank) const { return {rank * shard_size_, (rank + 1) * shard_size_}; }
 
  private:
-  static constexpr int64_t kAlignment = 16;
+  static constexpr int64_t kAlignment = kernels::kBlock;
 
   int64_t shard_size_;
   int ranks_;

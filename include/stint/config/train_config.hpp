@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,11 @@ struct TrainConfig {
 
   ModelConfig model;
   std::string init_weights;
-  std::string loss = "cross-entropy";
+  bool new_head = false;
+  std::vector<std::string> skip_weights;
+  bool sync_bn = false;
+  LossConfig loss;
+  std::vector<std::string> metrics;
 
   int64_t batch_size = 64;
   int64_t grad_accum = 1;
@@ -61,6 +66,14 @@ struct TrainConfig {
 
   int64_t log_interval = 100;
   bool dry_run = false;
+
+  /// `metrics` or the loss's default, and what `best_metric` needs.
+  std::set<std::string> reported_metrics() const {
+    std::set<std::string> names(metrics.begin(), metrics.end());
+    if (names.empty()) names.insert(metrics_of(loss).front());
+    if (best_metric != "val_loss") names.insert(best_metric.substr(best_metric.find('_') + 1));
+    return names;
+  }
 
   /// Once `global_batch_size` is settled.
   int64_t lanes() const { return global_batch_size.value_or(batch_size) / batch_size; }

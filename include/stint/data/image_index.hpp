@@ -37,9 +37,20 @@ struct ImageIndex {
 ImageIndex index_images(const Communicator& ranks, const DataFiles& files, const MemberNames& names,
                         const Path& cache_folder, const Poll& poll);
 
-/// The labels in `labels_file` if that is not empty, else those in the archives, else the folders'
-/// names. Throws InputError if an image has none.
-Targets label_images(const ImageIndex& index, const Path& labels_file,
+/// Values of `--target` that say which level of folders names the classes.
+inline constexpr std::string_view kTopFolder = "top-folder";
+inline constexpr std::string_view kParentFolder = "parent-folder";
+
+struct ImageLabels {
+  Path file;
+  std::string target;
+  /// Whether images that all lie in one folder are of its class.
+  bool may_be_one_class = false;
+};
+
+/// The labels in the file if there is one, else those in the archives, else the folders' names.
+/// Throws InputError if an image has none.
+Targets label_images(const ImageIndex& index, const ImageLabels& labels,
                      const TargetRequest& request);
 
 }  // namespace stint

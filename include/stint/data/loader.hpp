@@ -25,6 +25,8 @@ struct Skip {
 struct Batch {
   /// Without the skipped ones, so it may be 0.
   int64_t samples = 0;
+  /// Each sample's row in the source.
+  std::vector<int64_t> rows;
   std::vector<Skip> skipped;
   Buffer<std::byte> inputs;
   Buffer<std::byte> targets;

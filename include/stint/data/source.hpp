@@ -17,7 +17,7 @@ namespace stint {
 
 /// What the loss needs its targets to be.
 enum class TargetKind {
-  kClass,     ///< One int64 label per sample.
+  kClass,     ///< One int64 label per sample, or per pixel.
   kReal,      ///< float32, of any shape.
   kAsStored,  ///< For copying: numbers of any shape as they are, and strings as classes.
 };

@@ -21,6 +21,8 @@ class TransformedSource final : public Source {
   void draw(int64_t row, uint64_t key, std::span<std::byte> input,
             std::span<std::byte> target) const override;
 
+  std::string name_of(int64_t row) const override { return stored_->name_of(row); }
+
   bool target_follows() const { return pipeline_.target_follows(); }
 
  private:

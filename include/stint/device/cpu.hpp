@@ -13,6 +13,9 @@ void flush_denormals();
 /// The processor's model and widest vector unit, which decide the math libraries' kernels.
 std::string processor_kind();
 
+/// Whether the processor multiplies in bfloat16.
+bool has_bf16_units();
+
 /// The physical cores that this process may run on, as a bit mask of fixed length. Hardware threads
 /// of one core share a bit.
 std::vector<uint64_t> allowed_cores();

@@ -7,38 +7,65 @@
 /// exactly and is compiled without contraction, so vector width and slicing cannot change a bit.
 namespace stint {
 
-/// One update's constants for one tensor, following torch.optim.Adam.
-struct AdamStep {
-  float step_size;  ///< lr / (1 - beta1^t)
+/// What Adam and LAMB keep their running moments by.
+struct Moments {
+  float gradient_scale;
   float beta1_complement;
   float beta2;
   float beta2_complement;
-  float inverse_root_correction;  ///< 1 / sqrt(1 - beta2^t)
   float eps;
-  float weight_decay;
+
+  void add(float gradient, float& mean, float& square) const {
+    mean += beta1_complement * (gradient - mean);
+    square = (beta2 * square) + (beta2_complement * gradient * gradient);
+  }
+};
+
+/// One update's constants for one tensor, following torch.optim.Adam and AdamW.
+struct AdamStep {
+  Moments moments;
+  float step_size;                ///< lr / (1 - beta1^t)
+  float inverse_root_correction;  ///< 1 / sqrt(1 - beta2^t)
+  float weight_decay;             ///< Adam's
+  float weight_scale;             ///< AdamW's 1 - lr * decay
 };
 
 inline void adam_element(const AdamStep& step, float gradient, float& weight, float& mean,
                          float& square) {
-  gradient += step.weight_decay * weight;
-  mean += step.beta1_complement * (gradient - mean);
-  square = (step.beta2 * square) + (step.beta2_complement * gradient * gradient);
-  weight -= step.step_size * mean / ((std::sqrt(square) * step.inverse_root_correction) + step.eps);
+  step.moments.add((step.moments.gradient_scale * gradient) + (step.weight_decay * weight), mean,
+                   square);
+  weight = (step.weight_scale * weight) -
+           (step.step_size * mean /
+            ((std::sqrt(square) * step.inverse_root_correction) + step.moments.eps));
+}
+
+struct LambStep {
+  Moments moments;
+  float weight_decay;
+};
+
+/// Turns the gradient into the direction of the update.
+inline void lamb_element(const LambStep& step, float& gradient, float weight, float& mean,
+                         float& square) {
+  step.moments.add(step.moments.gradient_scale * gradient, mean, square);
+  gradient = (mean / (std::sqrt(square) + step.moments.eps)) + (step.weight_decay * weight);
 }
 
 /// Following torch.optim.SGD.
 struct SgdStep {
-  float lr;
-  float momentum;
-  float weight_decay;
+  float lr = 0;
+  float momentum = 0;
+  float weight_decay = 0;
+  float gradient_scale = 1;
 };
 
 inline void sgd_element(const SgdStep& step, float gradient, float& weight) {
-  weight -= step.lr * (gradient + (step.weight_decay * weight));
+  weight -= step.lr * ((step.gradient_scale * gradient) + (step.weight_decay * weight));
 }
 
 inline void momentum_element(const SgdStep& step, float gradient, float& weight, float& velocity) {
-  velocity = (step.momentum * velocity) + (gradient + (step.weight_decay * weight));
+  velocity = (step.momentum * velocity) +
+             ((step.gradient_scale * gradient) + (step.weight_decay * weight));
   weight -= step.lr * velocity;
 }
 

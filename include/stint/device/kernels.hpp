@@ -9,11 +9,19 @@
 /// processor, thread count and slicing. Spans given together have equal lengths.
 namespace stint::kernels {
 
+/// Sums over flat buffers go by blocks that end at multiples of this, and so do shards.
+inline constexpr int64_t kBlock = 256;
+
+/// Unlike the others, it depends on where the span begins and ends.
+double sum_of_squares(std::span<const float> values);
+
 /// `sum` may be `a` or `b`.
 void add(std::span<const float> a, std::span<const float> b, std::span<float> sum);
 bool all_finite(std::span<const float> values);
 
 void adam(const AdamStep& step, std::span<const float> gradient, std::span<float> weight,
+          std::span<float> mean, std::span<float> square);
+void lamb(const LambStep& step, std::span<float> gradient, std::span<const float> weight,
           std::span<float> mean, std::span<float> square);
 void sgd(const SgdStep& step, std::span<const float> gradient, std::span<float> weight);
 void momentum(const SgdStep& step, std::span<const float> gradient, std::span<float> weight,

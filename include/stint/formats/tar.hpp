@@ -14,6 +14,10 @@ struct MemberNames {
   std::string label;
 };
 
+/// Judges by a file's first 512 bytes.
+bool has_tar_signature(std::string_view start);
+bool is_compressed_tar(const Path& path);
+
 /// Lists a TAR, which may be compressed. If any image has a label beside it, the TAR is a
 /// WebDataset, and a sample is a run of members whose names agree up to the first dot. Throws
 /// InputError, naming the file.

@@ -49,6 +49,8 @@ class SafetensorsReader {
 
   /// Reads from element `first` on. F16, BF16 and F64 are converted.
   void read_floats(const std::string& name, int64_t first, std::span<float> into) const;
+  /// Fills a tensor whose name, type and shape the file has.
+  void read_exactly(const TensorRef& tensor) const;
 
  private:
   void read_header();

@@ -26,6 +26,9 @@ class History final : public Stateful {
   void add(EpochMetrics epoch);
   /// Compares later epochs only with each other, as when the validation data has changed.
   void start_comparing_afresh();
+
+  /// One line per epoch, for people and spreadsheets.
+  std::string csv() const;
   int64_t epochs_since_best() const { return epochs_since_best_; }
 
   Json save() const override;

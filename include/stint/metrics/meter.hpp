@@ -1,28 +1,45 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <string_view>
 
 #include "stint/base/stateful.hpp"
 
 namespace stint {
 
-/// Sums over some samples. The sum of losses depends on the order of addition, so tallies are
-/// always added in the order of their batches.
+/// What can be measured beside the loss.
+enum class Metric { kAccuracy, kTop5, kMae, kRankTop1, kRankTop5 };
+
+/// In the same order.
+inline constexpr std::array<std::string_view, 5> kMetricNames{"accuracy", "top5", "mae",
+                                                              "rank_top1", "rank_top5"};
+
+/// Sums over some batches. They depend on the order of addition, so tallies are always added in the
+/// order of their batches.
 struct Tally {
   int64_t samples = 0;
+  int64_t batches = 0;
   double loss = 0;
-  int64_t correct = 0;
+  /// Over the batches for the rank metrics, and else over the samples.
+  std::array<double, kMetricNames.size()> sums{};
+
+  double& operator[](Metric metric) { return sums[static_cast<size_t>(metric)]; }
 
   Tally& operator+=(const Tally& other) {
     samples += other.samples;
+    batches += other.batches;
     loss += other.loss;
-    correct += other.correct;
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += other.sums[i];
     return *this;
   }
 
   /// NaN if there are no samples.
   double mean_loss() const { return loss / static_cast<double>(samples); }
-  double accuracy() const { return static_cast<double>(correct) / static_cast<double>(samples); }
+  double mean(Metric metric) const {
+    return sums[static_cast<size_t>(metric)] /
+           static_cast<double>(metric >= Metric::kRankTop1 ? batches : samples);
+  }
 };
 
 /// The running totals of one pass over the training or the validation data.

@@ -2,14 +2,15 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <functional>
-#include <string>
+#include "stint/model/model_config.hpp"
 
 namespace stint {
 
-/// Returns the mean loss of a batch.
-using Loss = std::function<at::Tensor(const at::Tensor& outputs, const at::Tensor& targets)>;
+/// The targets as the loss and the metrics take them.
+at::Tensor transform_targets(const LossConfig& config, const at::Tensor& targets);
 
-Loss make_loss(const std::string& name);
+/// The mean loss of a batch. Scores of classes are on the second axis.
+at::Tensor mean_loss(const LossConfig& config, const at::Tensor& outputs,
+                     const at::Tensor& targets);
 
 }  // namespace stint

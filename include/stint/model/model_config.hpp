@@ -13,13 +13,27 @@ struct ModelConfig {
   std::string name = "mlp";
   /// A JSON object, whose scalars may be text, as they come from YAML.
   std::string options = "{}";
+  /// Names or globs of modules or parameters. If `train_only` has any, all others are frozen.
+  std::vector<std::string> freeze;
+  std::vector<std::string> train_only;
+};
+
+struct LossConfig {
+  std::string name = "cross-entropy";
+  double label_smoothing = 0;
+  double huber_delta = 1;
+  std::string target_transform = "none";
 };
 
 std::vector<std::string> model_names();
+
 /// Checks the options, and returns them typed and with the defaults filled in. Throws InputError.
 std::string resolve_model_options(const ModelConfig& config);
 
 std::vector<std::string> loss_names();
-TargetKind target_kind_of(const std::string& loss);
+TargetKind target_kind_of(const LossConfig& loss);
+
+/// The metrics that make sense with a loss. The first is reported by default.
+std::vector<std::string> metrics_of(const LossConfig& loss);
 
 }  // namespace stint

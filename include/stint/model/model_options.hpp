@@ -9,6 +9,9 @@
 
 namespace stint {
 
+inline constexpr int64_t kWidest = int64_t{1} << 24U;
+inline constexpr int64_t kMostLayers = 1000;
+
 /// Reads the keys of `--model-config`. A bad value throws InputError, naming the key.
 class ModelOptions {
  public:
@@ -16,6 +19,7 @@ class ModelOptions {
 
   /// A list of layer widths, which may be empty. A single number is a list of one.
   std::vector<int64_t> widths(const std::string& key, const std::vector<int64_t>& fallback);
+  int64_t count(const std::string& key, int64_t fallback, int64_t most = kWidest);
   /// At least 0, and below 1.
   double rate(const std::string& key, double fallback);
 

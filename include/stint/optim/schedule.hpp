@@ -12,7 +12,11 @@ namespace stint {
 struct ScheduleConfig {
   std::string name = "constant";
   double lr = 0.001;
+  /// Whether `lr` is for one lane.
+  bool scale_lr = false;
   int64_t warmup_steps = 0;
+  int64_t decay_epochs = 30;
+  double decay_factor = 0.1;
 };
 
 std::vector<std::string> schedule_names();
@@ -23,7 +27,7 @@ class Schedule final : public Stateful {
  public:
   /// `horizon` is the run's length in steps, or 0 if only time bounds it. Throws InputError if the
   /// schedule needs one.
-  Schedule(ScheduleConfig config, int64_t horizon, int64_t steps_per_epoch);
+  Schedule(ScheduleConfig config, int64_t horizon, int64_t steps_per_epoch, int64_t lanes);
 
   /// For the step that follows `steps` steps and `epochs` whole epochs.
   double rate(int64_t steps, int64_t epochs) const;

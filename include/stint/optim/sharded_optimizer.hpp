@@ -7,7 +7,7 @@
 #include "stint/base/stateful.hpp"
 #include "stint/device/buffer.hpp"
 #include "stint/io/safetensors.hpp"
-#include "stint/optim/flat_layout.hpp"
+#include "stint/optim/tensor_norms.hpp"
 #include "stint/optim/update_rule.hpp"
 
 namespace stint {
@@ -16,11 +16,13 @@ namespace stint {
 /// Stateful it saves each parameter's count of updates.
 class ShardedOptimizer final : public Stateful {
  public:
-  ShardedOptimizer(const OptimizerConfig& config, FlatLayout layout, Range shard);
+  ShardedOptimizer(const OptimizerConfig& config, FlatLayout layout, Range shard, MergeBits merge);
 
-  /// `gradient` and `weights` are this rank's shards. A parameter that is not `used` is left alone.
-  void update(double lr, std::span<const float> gradient, std::span<float> weights,
-              const std::vector<bool>& used);
+  /// Collective for LAMB and for clipping. `gradient` and `weights` are this rank's shards, and the
+  /// gradient may be overwritten. A parameter that is not `used` is left alone, and the statistics
+  /// get their change. If it clips, it returns the gradient's norm before that.
+  std::optional<double> update(double lr, std::span<float> gradient, std::span<float> weights,
+                               const std::vector<bool>& used, double loss_scale = 1);
 
   /// This rank's state, as flat pieces named `PARAMETER:SLOT:FIRST_ELEMENT`. The names say nothing
   /// of ranks or of the flat layout, so any rank count can load them.
@@ -42,9 +44,11 @@ class ShardedOptimizer final : public Stateful {
     return shard.subspan(segment.elements.begin + part.begin - shard_.begin, part.size());
   }
 
+  OptimizerConfig config_;
   std::unique_ptr<UpdateRule> rule_;
   FlatLayout layout_;
   Range shard_;
+  TensorNorms norms_;
   std::vector<std::string> slot_names_;
   std::vector<Buffer<float>> slots_;
   std::vector<int64_t> updates_;

@@ -31,6 +31,8 @@ struct RoundMessage {
   std::vector<bool> used;
   /// One per active lane, set by the rank that ran it.
   std::vector<Tally> lanes;
+  /// The model's integer buffers after lane 0.
+  std::vector<int64_t> counters = {};
 
   /// Collective. The vectors must have the same lengths on all ranks.
   void merge(const Communicator& ranks);

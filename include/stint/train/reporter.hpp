@@ -9,8 +9,10 @@ namespace stint {
 /// Turns steps and epochs into log lines and records of `metrics.jsonl`.
 class Reporter {
  public:
-  Reporter(const TrainConfig& config, bool has_classes, RunState& state)
-      : log_interval_(config.log_interval), has_classes_(has_classes), state_(state) {}
+  Reporter(const TrainConfig& config, RunState& state)
+      : log_interval_(config.log_interval),
+        metric_names_(config.reported_metrics()),
+        state_(state) {}
 
   void step(const StepResult& result);
 
@@ -20,7 +22,7 @@ class Reporter {
 
  private:
   int64_t log_interval_;
-  bool has_classes_;
+  std::set<std::string> metric_names_;
   RunState& state_;
   /// Since the last step record.
   int64_t samples_ = 0;

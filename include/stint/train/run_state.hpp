@@ -13,6 +13,7 @@
 #include "stint/metrics/history.hpp"
 #include "stint/metrics/meter.hpp"
 #include "stint/metrics/metrics_log.hpp"
+#include "stint/optim/loss_scale.hpp"
 #include "stint/optim/schedule.hpp"
 #include "stint/optim/sharded_optimizer.hpp"
 #include "stint/train/skipped_images.hpp"
@@ -69,9 +70,17 @@ struct RunState {
   SkippedImages skipped_images;
   Engine engine;
   ShardedOptimizer optimizer;
+  LossScale loss_scale;
 
  private:
-  std::vector<std::pair<std::string, Stateful*>> components();
+  struct Component {
+    std::string name;
+    Stateful* state;
+    /// It is left out of a checkpoint while it has nothing to save.
+    bool optional = false;
+  };
+
+  std::vector<Component> components();
 };
 
 /// Collective. Rank 0 reads a JSON file of a checkpoint for all.

@@ -7,6 +7,7 @@
 #include "stint/base/stateful.hpp"
 #include "stint/comm/communicator.hpp"
 #include "stint/data/loader.hpp"
+#include "stint/data/run_data.hpp"
 
 namespace stint {
 
@@ -17,6 +18,9 @@ class SkippedImages final : public Stateful {
   /// AgreedError if the run then has more than `allowed`.
   void add(const Communicator& ranks, bool validating, const std::vector<Skip>& own,
            int64_t allowed);
+
+  /// Throws InputError if one has been repaired, which the data's identity may not show.
+  void check_still_bad(const RunData& data) const;
 
   Json save() const override;
   void restore(const Json& state) override;

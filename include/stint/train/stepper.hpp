@@ -13,10 +13,15 @@ namespace stint {
 
 struct StepResult {
   Control control;
-  Tally tally;
-  double lr;
-  /// If not, no weight has changed.
-  bool finite;
+  Tally tally = {};
+  double lr = 0;
+  double loss_scale = 1;
+  /// If not, no weight or buffer has changed.
+  bool finite = false;
+  /// Not finite, but a smaller loss scale may cure that.
+  bool overflowed = false;
+  /// Before clipping, if there is any.
+  std::optional<double> gradient_norm = std::nullopt;
 };
 
 /// Moves a RunState on by one optimizer step, or by one round of validation. Both are collective,
@@ -35,6 +40,8 @@ class Stepper {
   void reset_validation();
 
  private:
+  /// Sums this rank's lanes, and returns what they threw.
+  std::exception_ptr run_lanes(RoundMessage& message);
   /// Merges the message. A rank whose lane failed has joined the collectives so far; now all throw.
   void settle(RoundMessage& message, const std::exception_ptr& failure, bool validating);
   const Batch& next_batch(Loader& loader);
@@ -45,6 +52,7 @@ class Stepper {
   RunState& state_;
   int64_t seed_;
   int workers_;
+  bool sync_bn_;
   int64_t max_bad_images_;
   /// By this rank, in the round that is under way.
   std::vector<Skip> skipped_;

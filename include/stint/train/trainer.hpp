@@ -28,6 +28,7 @@ class Trainer {
   Ending run();
 
  private:
+  Ending loop();
   void train_step();
   /// Returns false if the launch has to stop first.
   bool validate();

@@ -9,7 +9,7 @@
 
 namespace stint {
 
-/// Turns stored samples into float32 with the channels first. A real target that lies over the
+/// Turns stored samples into float32 with the channels first. A target that lies over the
 /// input is cropped, flipped and resized with it. Any number of threads may run it at once.
 class Pipeline {
  public:

@@ -1,0 +1,33 @@
+#include "stint/model/precision.hpp"
+
+#include <ATen/autocast_mode.h>
+
+#include "stint/device/cpu.hpp"
+
+namespace stint {
+
+Autocast::Autocast(const std::string& precision) {
+  if (precision == "fp32") return;
+  at::autocast::set_autocast_dtype(at::kCPU, precision == "bf16" ? at::kBFloat16 : at::kHalf);
+  // The weights change behind libtorch's back, so no cast of them may be kept.
+  at::autocast::set_autocast_cache_enabled(false);
+  at::autocast::set_autocast_enabled(at::kCPU, true);
+}
+
+Autocast::~Autocast() { at::autocast::set_autocast_enabled(at::kCPU, false); }
+
+bool Autocast::is_on() { return at::autocast::is_autocast_enabled(at::kCPU); }
+
+at::Tensor autocast_product(const Product& native, const Product& in_fp32, const at::Tensor& input,
+                            const at::Tensor& weight, const at::Tensor& bias) {
+  if (!Autocast::is_on()) return in_fp32(input, weight, bias);
+  const at::ScalarType narrow = at::autocast::get_autocast_dtype(at::kCPU);
+  if (narrow == at::kBFloat16 && has_bf16_units()) return native(input, weight, bias);
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCPU);
+  const auto rounded = [&](const at::Tensor& tensor) {
+    return tensor.defined() ? tensor.to(narrow).to(at::kFloat) : tensor;
+  };
+  return in_fp32(rounded(input), rounded(weight), rounded(bias)).to(narrow);
+}
+
+}  // namespace stint

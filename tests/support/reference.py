@@ -1,0 +1,109 @@
+"""PyTorch's side of the comparisons: the models, LAMB, and a training loop that has lanes."""
+
+import contextlib
+import itertools
+
+import torch
+from torch import nn
+
+
+class Mlp(nn.Module):
+    def __init__(self, widths, dropout=0.0):
+        super().__init__()
+        layers = []
+        for inputs, outputs in itertools.pairwise(widths[:-1]):
+            layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+            layers += [nn.Dropout(dropout)] if dropout > 0 else []
+        self.layers = nn.Sequential(*layers, nn.Linear(*widths[-2:]))
+
+    def forward(self, x):
+        return self.layers(x.flatten(1))
+
+
+class Block(nn.Module):
+    def __init__(self, width, inner):
+        super().__init__()
+        self.conv1 = nn.Conv2d(width, inner, 3, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(inner)
+        self.conv2 = nn.Conv2d(inner, width, 3, padding=1, bias=False)
+        self.bn2 = nn.BatchNorm2d(width)
+
+    def forward(self, x):
+        return (x + self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))).relu()
+
+
+class BoardConvnet(nn.Module):
+    def __init__(self, ntoken, embed_dim, inner_dim, nlayers):
+        super().__init__()
+        self.embedding = nn.Embedding(ntoken, embed_dim)
+        self.blocks = nn.Sequential(*(Block(embed_dim, inner_dim) for _ in range(nlayers)))
+        self.board = nn.Conv2d(embed_dim, embed_dim, 8)
+        self.score = nn.Linear(embed_dim, 1)
+
+    def forward(self, boards):
+        x = self.blocks(self.embedding(boards).permute(0, 3, 1, 2))
+        return self.score(self.board(x).flatten(1).relu()).squeeze(1)
+
+
+class BoardTransformer(nn.Module):
+    def __init__(self, ntoken, embed_dim, nhead, ff_dim, nlayers):
+        super().__init__()
+        self.embedding = nn.Embedding(ntoken, embed_dim)
+        self.position = nn.Embedding(64, embed_dim)
+        self.layers = nn.Sequential(
+            *(
+                nn.TransformerEncoderLayer(embed_dim, nhead, ff_dim, 0.0, batch_first=True)
+                for _ in range(nlayers)
+            )
+        )
+        self.score = nn.Linear(embed_dim, 1)
+
+    def forward(self, boards):
+        x = self.embedding(boards.flatten(1)) + self.position.weight
+        return self.score(self.layers(x).mean(1)).squeeze(1)
+
+
+class Lamb(torch.optim.Optimizer):
+    """You et al. (2019), with no bias correction and the weights' norm capped at 10."""
+
+    def __init__(self, parameters, lr, weight_decay=0.0):
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for weight in group["params"]:
+                state = self.state[weight]
+                state["m"] = 0.9 * state.get("m", 0) + 0.1 * weight.grad
+                state["v"] = 0.999 * state.get("v", 0) + 0.001 * weight.grad**2
+                update = state["m"] / (state["v"].sqrt() + 1e-6) + group["weight_decay"] * weight
+                own, other = weight.norm().clamp(max=10), update.norm()
+                weight -= group["lr"] * (own / other if own > 0 and other > 0 else 1) * update
+
+
+def backward_in_lanes(model, loss_of, lanes, precision=None, scale=1):
+    """`lanes` lists each lane's inputs and targets. Returns the step's mean loss."""
+    samples = sum(len(x) for x, _ in lanes)
+    before = {name: value.clone() for name, value in model.named_buffers()}
+    after = {name: value.clone() for name, value in before.items()}
+    total = 0
+    for number, (x, y) in enumerate(lanes):
+        model.load_state_dict(before, strict=False)
+        with torch.autocast("cpu", precision) if precision else contextlib.nullcontext():
+            outputs = model(x)
+        loss = loss_of(outputs.float(), y) * (len(x) / samples)
+        (loss * scale).backward()
+        total += loss.item()
+        for name, value in model.named_buffers():
+            if value.is_floating_point():
+                after[name] += (value - before[name]) * (len(x) / samples)
+            elif number == 0:
+                after[name] = value.clone()
+    model.load_state_dict(after, strict=False)
+    return total
+
+
+def steps_of(x, y, batch, lanes):
+    """One epoch in file order."""
+    batches = list(zip(x.split(batch), y.split(batch), strict=True))
+    return [batches[first : first + lanes] for first in range(0, len(batches), lanes)]
