@@ -16,6 +16,7 @@ optimizer: lamb
 lr: 0.01
 batch-size: 64
 grad-accum: 10
+bn-momentum: 0.65 # What 10 micro-batches in a row come to, at PyTorch's 0.1 each.
 epochs: 10000
 save-steps: 1
 log-interval: 10

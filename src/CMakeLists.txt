@@ -20,7 +20,8 @@ stint_module(device
 target_compile_options(stint_device PRIVATE -fno-math-errno -fno-trapping-math)
 
 stint_module(comm
-  SOURCES communicator.cpp lane_sum.cpp lane_tree.cpp mpi_transport.cpp node_memory.cpp world.cpp
+  SOURCES communicator.cpp gpu_choice.cpp lane_sum.cpp lane_tree.cpp mpi_transport.cpp
+          node_memory.cpp world.cpp
   USES device io
   VENDOR MPI::MPI_CXX)
 set_property(SOURCE comm/world.cpp PROPERTY COMPILE_DEFINITIONS STINT_MPIEXEC="${MPIEXEC_EXECUTABLE}")
@@ -82,8 +83,8 @@ stint_module(engine
 target_precompile_headers(stint_engine REUSE_FROM stint_model)
 
 stint_module(config
-  SOURCES config_builder.cpp config_file.cpp options.cpp sweep.cpp transform_value.cpp
-          value_types.cpp yaml.cpp
+  SOURCES config_builder.cpp config_file.cpp config_warnings.cpp options.cpp sweep.cpp
+          transform_value.cpp value_types.cpp yaml.cpp
   USES model optim
   VENDOR yaml-cpp::yaml-cpp)
 

@@ -28,8 +28,9 @@ stint_test_program(unit_tests
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
 stint_test_program(mpi_tests
-  SOURCES comm/collectives_test.cpp support/mpi_main.cpp
-  LIBRARIES stint_comm GTest::gtest)
+  SOURCES comm/collectives_test.cpp comm/gpu_choice_test.cpp support/mpi_main.cpp
+  LIBRARIES stint_comm GTest::gtest MPI::MPI_CXX)
+target_include_directories(mpi_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
 foreach(ranks 1 2 3 4 7)
   add_test(NAME Mpi.On${ranks}Ranks
     COMMAND "${MPIEXEC_EXECUTABLE}" --oversubscribe -n ${ranks} $<TARGET_FILE:mpi_tests> --gtest_brief=1)

@@ -21,6 +21,8 @@ std::vector<std::string> displaced_by(const std::string& name, const Json& befor
   if (name == "val-path") return {"val-fraction"};
   if (name == "val-fraction") return {"val-path", "val-input", "val-target", "val-labels"};
   if (name == "model" && !before.is_null() && before != value) return {"model-config"};
+  if (name == "freeze") return {"train-only"};
+  if (name == "train-only") return {"freeze"};
   if (name == "grad-accum") return {"global-batch-size"};
   if (name == "data-path" && !before.is_null() &&
       (value == kSyntheticPath) != (before == kSyntheticPath)) {
@@ -71,7 +73,7 @@ void check_loss(const TrainConfig& config) {
   const bool has_classes = target_kind_of(loss) == TargetKind::kClass;
   if (loss.label_smoothing > 0 && !has_classes)
     throw InputError("--label-smoothing is for --loss cross-entropy");
-  if (loss.target_transform != "none" && has_classes)
+  if (loss.target_transform != "none" && (has_classes || loss.name == "bce"))
     throw InputError("--target-transform is for real targets: give a --loss such as mse");
 }
 

@@ -119,6 +119,9 @@ void add_model(Table& table) {
             &ModelConfig::freeze);
   table.add("train-only", kResult, names(), "Freeze all but these", &C::model,
             &ModelConfig::train_only);
+  table.add("bn-momentum", kResult, fraction(),
+            "How far a step moves batch norm's running statistics", &C::model,
+            &ModelConfig::bn_momentum);
   table.add("sync-bn", kResult, on_or_off(),
             "Batch norm across ranks; another rank count then changes the result", &C::sync_bn);
 

@@ -139,6 +139,7 @@ Type<std::vector<std::string>> names() {
   return {"NAME,...",
           [](const Json& value, const Path& base) {
             std::vector<std::string> list;
+            if (value == "none") return list;
             for (const Json& item : items_of(value))
               list.emplace_back(trim(name().read(item, base)));
             return list;

@@ -67,9 +67,11 @@ void prepare_samples(RunData& data) {
   data.info.target = train.target;
   if (train.input == validation.input && train.target == validation.target) return;
   throw InputError(fmt::format(
-      "training rows have {} inputs and {} targets, but validation rows have {} and {}{}",
+      "training rows have {} inputs and {} targets, but validation rows have {} and {}{}. The "
+      "validation data is {}",
       train.input.text(), train.target.text(), validation.input.text(), validation.target.text(),
-      needed ? ". --transforms and --val-transforms must end in one size" : ""));
+      needed ? ". --transforms and --val-transforms must end in one size" : "",
+      config.val_path.empty() ? config.path : config.val_path));
 }
 
 }  // namespace stint

@@ -88,7 +88,7 @@ class Engine::Impl {
       if (gradients[i].const_data_ptr() != slot)
         at::from_blob(slot, segment.shape).copy_(gradients[i]);
     }
-    memory_.write_changes(lane.share, gradient);
+    lacked_variance_ = !memory_.write_changes(lane.share, gradient) && std::isfinite(tally.loss);
     if (!counters.empty()) std::ranges::copy(memory_.counters(), counters.begin());
     memory_.restore_buffers();
     return tally;
@@ -136,6 +136,7 @@ class Engine::Impl {
   SourceInfo data_;
   std::shared_ptr<Model> model_;
   ModelMemory memory_;
+  bool lacked_variance_ = false;
 };
 
 Engine::Engine(const EngineConfig& config, const SourceInfo& data, int ranks)
@@ -162,6 +163,8 @@ Tally Engine::train(const Batch& batch, const LaneContext& lane, std::span<float
                     std::vector<bool>& used, std::span<int64_t> counters) {
   return with_plain_errors([&] { return impl_->train(batch, lane, gradient, used, counters); });
 }
+
+bool Engine::lacked_variance() const { return impl_->lacked_variance_; }
 
 void Engine::stand_in(Transport& synced_norms) {
   with_plain_errors([&] { impl_->stand_in(synced_norms); });

@@ -68,15 +68,19 @@ void ModelMemory::restore_buffers() {
   std::ranges::copy(kept_counters_, counters_.begin());
 }
 
-void ModelMemory::write_changes(double share, std::span<float> gradient) const {
+bool ModelMemory::write_changes(double share, std::span<float> gradient) const {
+  bool all_finite = true;
   const int64_t first = layout_.statistics().begin;
   for (const Range elements : statistics_) {
     for (int64_t i = elements.begin; i < elements.end; ++i)
       gradient[i] = static_cast<float>(share) * (weights()[i] - kept_statistics_[i - first]);
     // A lane with one value per channel has no variance to tell of.
     const std::span<float> change = gradient.subspan(elements.begin, elements.size());
-    if (!kernels::all_finite(change)) std::ranges::fill(change, 0.0F);
+    if (kernels::all_finite(change)) continue;
+    std::ranges::fill(change, 0.0F);
+    all_finite = false;
   }
+  return all_finite;
 }
 
 }  // namespace stint

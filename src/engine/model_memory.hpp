@@ -29,8 +29,9 @@ class ModelMemory {
   /// Call these around a lane, which may change the buffers. `restore_buffers` puts them back.
   void keep_buffers();
   void restore_buffers();
-  /// Writes `share` of what the lane changed to the statistics' part of `gradient`.
-  void write_changes(double share, std::span<float> gradient) const;
+  /// Writes `share` of what the lane changed to the statistics' part of `gradient`. Returns false
+  /// if it had to leave out a change that was not finite.
+  bool write_changes(double share, std::span<float> gradient) const;
 
  private:
   std::span<float> statistics() const {

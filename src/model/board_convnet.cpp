@@ -28,7 +28,8 @@ class Block : public torch::nn::Module {
 
   Tensor operator()(const Tensor& input) const {
     const Tensor inner = at::dropout(norm1_(conv1_(input)).relu_(), dropout_, is_training());
-    return (input + norm2_(conv2_(inner))).relu_();
+    // With a ReLU after the sum, the large layer that follows learns slowly from some seeds.
+    return input + norm2_(conv2_(inner));
   }
 
  private:

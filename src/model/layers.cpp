@@ -60,13 +60,12 @@ BatchNorm::BatchNorm(int64_t channels)
       num_batches_tracked(register_buffer("num_batches_tracked", at::zeros({}, at::kLong))) {}
 
 Tensor BatchNorm::operator()(const Tensor& input) const {
-  constexpr double kMomentum = 0.1;
   if (is_training()) num_batches_tracked.add_(1);
   if (is_training() && SyncedNorms::is_on()) {
-    return SyncedNorms::normalise(input, weight, bias, running_mean, running_var, kMomentum,
+    return SyncedNorms::normalise(input, weight, bias, running_mean, running_var, momentum,
                                   kNormEps);
   }
-  return at::batch_norm(input, weight, bias, running_mean, running_var, is_training(), kMomentum,
+  return at::batch_norm(input, weight, bias, running_mean, running_var, is_training(), momentum,
                         kNormEps, /*cudnn_enabled=*/true);
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "stint/base/error.hpp"
+#include "stint/model/layers.hpp"
 
 namespace stint {
 namespace {
@@ -49,7 +50,12 @@ std::string resolve_model_options(const ModelConfig& config) {
 
 std::shared_ptr<Model> make_model(const ModelConfig& config, const ModelShapes& shapes) {
   ModelOptions options(config.options);
-  return built_in_models().at(config.name)(options)(shapes);
+  std::shared_ptr<Model> model = built_in_models().at(config.name)(options)(shapes);
+  for (const auto& module : model->modules(/*include_self=*/false)) {
+    if (auto* norm = dynamic_cast<layers::BatchNorm*>(module.get()))
+      norm->momentum = config.bn_momentum;
+  }
+  return model;
 }
 
 }  // namespace stint

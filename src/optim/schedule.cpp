@@ -1,12 +1,12 @@
 #include "stint/optim/schedule.hpp"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <cmath>
 #include <numbers>
 
 #include "stint/base/error.hpp"
-#include "stint/base/range.hpp"
 
 namespace stint {
 namespace {
@@ -26,12 +26,10 @@ std::vector<std::string> schedule_names() {
   return {"constant", "cosine", "cosine-step", "linear", "step"};
 }
 
-Schedule::Schedule(ScheduleConfig config, int64_t horizon, int64_t steps_per_epoch, int64_t lanes)
-    : config_(std::move(config)),
-      horizon_steps_(horizon),
-      horizon_epochs_(divide_up(horizon, steps_per_epoch)) {
+Schedule::Schedule(ScheduleConfig config, Horizon horizon, int64_t lanes)
+    : config_(std::move(config)), horizon_(horizon) {
   if (config_.scale_lr) config_.lr *= static_cast<double>(lanes);
-  if (horizon == 0 && ends_at_zero(config_)) {
+  if (horizon.steps == 0 && ends_at_zero(config_)) {
     throw InputError("--schedule " + config_.name +
                      " needs to know the run's length: give --epochs or --max-steps");
   }
@@ -45,31 +43,36 @@ double Schedule::rate(int64_t steps, int64_t epochs) const {
     const int64_t drops = epochs / config_.decay_epochs;
     return warmed * std::pow(config_.decay_factor, drops);
   }
-  double done = share(epochs, horizon_epochs_);
+  double done = share(epochs, horizon_.epochs);
   if (config_.name != "cosine")
-    done = steps < warmup ? 0 : share(steps - warmup, horizon_steps_ - warmup);
+    done = steps < warmup ? 0 : share(steps - warmup, horizon_.steps - warmup);
   if (config_.name == "linear") return warmed * (1 - done);
   return warmed * (1 + std::cos(std::numbers::pi * done)) / 2;
 }
 
-std::optional<std::string> Schedule::warning(int64_t steps) const {
+std::optional<std::string> Schedule::warning(Horizon end) const {
+  if (end.steps > 0 && config_.warmup_steps > end.steps)
+    return "the run ends before its --warmup-steps do";
   if (!ends_at_zero(config_)) return std::nullopt;
-  if (steps > horizon_steps_) {
-    return "the schedule keeps its first horizon, so the learning rate is 0 after epoch " +
-           std::to_string(horizon_epochs_) + ". `--allow-change schedule` stretches it instead";
+  const bool by_epoch = config_.name == "cosine";
+  if (by_epoch ? end.epochs > horizon_.epochs : end.steps > horizon_.steps) {
+    return fmt::format(
+        "the schedule keeps its first horizon, so the learning rate is 0 after {} {}. "
+        "`--allow-change schedule` stretches it instead",
+        by_epoch ? "epoch" : "step", by_epoch ? horizon_.epochs : horizon_.steps);
   }
-  if (horizon_epochs_ == 1 && config_.name == "cosine")
+  if (by_epoch && horizon_.epochs == 1)
     return "cosine falls by epoch, so in a run of one epoch it stays flat: see cosine-step";
   return std::nullopt;
 }
 
 Json Schedule::save() const {
-  return {{"horizon_steps", horizon_steps_}, {"horizon_epochs", horizon_epochs_}};
+  return {{"horizon_steps", horizon_.steps}, {"horizon_epochs", horizon_.epochs}};
 }
 
 void Schedule::restore(const Json& state) {
-  horizon_steps_ = count_from_json(state.at("horizon_steps"));
-  horizon_epochs_ = count_from_json(state.at("horizon_epochs"));
+  horizon_.steps = count_from_json(state.at("horizon_steps"));
+  horizon_.epochs = count_from_json(state.at("horizon_epochs"));
 }
 
 }  // namespace stint

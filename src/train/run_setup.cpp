@@ -6,6 +6,7 @@
 #include "stint/base/phase.hpp"
 #include "stint/base/text.hpp"
 #include "stint/checkpoint/store.hpp"
+#include "stint/config/config_warnings.hpp"
 #include "stint/config/options.hpp"
 #include "stint/device/cpu.hpp"
 #include "stint/engine/name_patterns.hpp"
@@ -103,7 +104,7 @@ void RunSetup::build_model() {
     configure_compute(static_cast<int>(threads));
     state_ = std::make_unique<RunState>(config, data, ranks_);
   });
-  if (start && record.init_weights.empty()) record.init_weights = saved_.init_weights;
+  if (start) record.init_weights = saved_.init_weights;
 }
 
 /// A resume does not need the file, and only compares it if it is still there.
@@ -124,6 +125,17 @@ void RunSetup::restore() {
     if (changed_.contains("data") || std::ranges::count(config.allow_change, "data") > 0)
       state_->skipped_images = {};
     ranks_.on_root([&] { state_->skipped_images.check_still_bad(data); });
+    if (changed_.contains("schedule")) {
+      state_->schedule = Schedule(config.schedule,
+                                  horizon_of(config, state_->progress.step, state_->train_sampler),
+                                  config.lanes());
+    }
+    for (const char* name : {"init-weights", "new-head", "skip-weights"}) {
+      if (changed_.contains(name))
+        log::warn(
+            "--{} is passed over: it is for a new run, and this one goes on from its checkpoint",
+            name);
+    }
     phases().step = state_->progress.step;
     settle_best(*start);
   } else if (!config.init_weights.empty()) {
@@ -157,25 +169,21 @@ void RunSetup::describe() const {
   log::info("data: {} training and {} validation samples of {}{}", data.train.size(),
             data.validation.size(), data.info.input.text(),
             data.info.classes > 0 ? fmt::format(", {} classes", data.info.classes) : "");
+  if (!config.data.val_path.empty() && data.validation.size() > 0)
+    log::info("validating on {}", config.data.val_path);
   for (const std::string& note : data.notes) log::info("{}", note);
-  log::info("model: {} with {} parameters to train; {} loss; {}; {}", config.model.name,
-            state_->engine.layout().parameters(), config.loss.name, config.optimizer.name,
-            config.precision);
+  log::info("model: {} with {} parameters to train; {} loss; {} with weight decay {}; {}",
+            config.model.name, state_->engine.layout().parameters(), config.loss.name,
+            config.optimizer.name, config.optimizer.weight_decay.value_or(0), config.precision);
   log::info("batch: {} of {} samples, {} per epoch, {} per rank", counted(config.lanes(), "lane"),
             config.batch_size, counted(steps_per_epoch, "step"),
             counted(config.threads.value_or(1), "thread"));
   if (data.shuffle_warning && !config.no_shuffle) log::warn("{}", *data.shuffle_warning);
-  if (config.sync_bn) {
-    log::warn("with --sync-bn, a resume gives the same bits only on the same number of ranks");
-  }
-  if (config.precision == "fp16" || (config.precision == "bf16" && !has_bf16_units())) {
-    log::warn("this processor has no units for {}, so it is slower than fp32", config.precision);
-  }
+  for (const std::string& warning : warnings_about(config)) log::warn("{}", warning);
   if (data.info.classes == 1) log::warn("every label is 0, so there is nothing to learn");
-  if (config.optimizer.momentum != 0 && config.optimizer.name != "sgd") {
-    log::warn("--momentum has no effect on {}", config.optimizer.name);
-  }
-  if (const auto warning = state_->schedule.warning(horizon_of(config, steps_per_epoch))) {
+
+  if (const auto warning = state_->schedule.warning(
+          horizon_of(config, state_->progress.step, state_->train_sampler))) {
     log::warn("{}", *warning);
   }
   if (start) {

@@ -33,12 +33,17 @@ Sampler training_sampler(const TrainConfig& config, const Dataset& dataset) {
 
 }  // namespace
 
-int64_t horizon_of(const TrainConfig& config, int64_t steps_per_epoch) {
-  int64_t steps = 0;
-  if (!config.epochs || __builtin_mul_overflow(*config.epochs, steps_per_epoch, &steps)) {
-    return config.max_steps.value_or(0);
+Horizon horizon_of(const TrainConfig& config, int64_t step, const Sampler& sampler) {
+  const int64_t per_epoch = sampler.steps_per_epoch();
+  const int64_t epoch_start = step - std::min(per_epoch, sampler.steps_into_epoch());
+  std::optional<int64_t> end = config.max_steps;
+  if (config.epochs && *config.epochs < (int64_t{1} << 62U) / per_epoch) {
+    const int64_t steps = epoch_start + ((*config.epochs - sampler.epoch()) * per_epoch);
+    end = std::min(steps, end.value_or(steps));
   }
-  return std::min(steps, config.max_steps.value_or(steps));
+  if (!end) return {};
+  return {std::max<int64_t>(1, *end),
+          sampler.epoch() + divide_up(std::max<int64_t>(0, *end - epoch_start), per_epoch)};
 }
 
 Json Progress::save() const {
@@ -59,8 +64,7 @@ void Progress::restore(const Json& state) {
 RunState::RunState(const TrainConfig& config, const RunData& data, const Communicator& ranks)
     : train_sampler(training_sampler(config, data.train)),
       val_sampler(pass_over(data.validation, config)),
-      schedule(config.schedule, horizon_of(config, train_sampler.steps_per_epoch()),
-               train_sampler.steps_per_epoch(), config.lanes()),
+      schedule(config.schedule, horizon_of(config, 0, train_sampler), config.lanes()),
       history(config.best_metric),
       best(config.best_metric),
       engine({config.model, config.loss, config.precision, config.seed}, data.info, ranks.size()),
@@ -137,6 +141,7 @@ void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoi
        {"data", "loss", "label-smoothing", "huber-delta", "target-transform", "split-seed",
         "split-by", "val-fraction", "transforms", "val-transforms", "channels"}) {
     if (!changed.contains(name)) continue;
+    if (std::string_view(name) == "loss") train_meter = Meter();
     // Scores from before cannot be compared with those to come.
     best.clear();
     history.start_comparing_afresh();

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "stint/base/keyed_random.hpp"
+#include "stint/base/log.hpp"
 #include "stint/base/phase.hpp"
 #include "stint/device/kernels.hpp"
 
@@ -41,6 +42,12 @@ std::exception_ptr Stepper::run_lanes(RoundMessage& message) {
             state_.loss_scale.value(), synced_norms};
         message.lanes[lane] = engine.train(batch, context, gradient, message.used,
                                            lane == 0 ? message.counters : std::span<int64_t>());
+        if (engine.lacked_variance() && batch.samples == sampler.config().batch_size &&
+            !std::exchange(warned_of_norms_, true)) {
+          log::warn(
+              "a batch norm has one value per channel, so nothing is learnt through it: raise "
+              "--batch-size");
+        }
       }
       --passes_due;
     });
@@ -72,7 +79,8 @@ StepResult Stepper::train(const Observe& observe) {
   for (const Tally& lane : message.lanes) result.tally += lane;
   const bool loss_is_finite = std::isfinite(result.tally.loss);
   result.finite = loss_is_finite && !message.control.not_finite;
-  result.overflowed = !result.finite && scale.can_shrink();
+  // The loss itself is not scaled, so no scale can cure it.
+  result.overflowed = !result.finite && loss_is_finite && scale.can_shrink();
   if (result.finite) {
     const Range shard = engine.sharding().shard(ranks_.rank());
     result.gradient_norm = state_.optimizer.update(
@@ -82,8 +90,8 @@ StepResult Stepper::train(const Observe& observe) {
     if (message.lanes[0].samples > 0)
       std::ranges::copy(message.counters, engine.counters().begin());
   }
-  if (result.finite || (result.overflowed && loss_is_finite)) state_.train_meter.add(result.tally);
-  scale.follow(result.finite);
+  if (result.finite || result.overflowed) state_.train_meter.add(result.tally);
+  if (loss_is_finite) scale.follow(result.finite);
   state_.train_meter.add_seconds(result.control.seconds);
   state_.progress.bad_steps =
       result.finite || result.overflowed ? 0 : state_.progress.bad_steps + 1;

@@ -68,8 +68,9 @@ void Trainer::train_step() {
   checkpointer_.settle();
   throw AgreedError(
       fmt::format("training diverged: steps {} to {} all had a loss or gradient that is NaN or "
-                  "infinite. Try a lower --lr, and check the data",
-                  state_.progress.step - state_.progress.bad_steps + 1, state_.progress.step),
+                  "infinite. Try a lower --lr, and check the data{}",
+                  state_.progress.step - state_.progress.bad_steps + 1, state_.progress.step,
+                  config_.precision == "fp16" ? ". fp16 ends at 65504, and bf16 does not" : ""),
       ExitCode::kDiverged);
 }
 

@@ -85,6 +85,8 @@ def test_initial_weights_and_steps_are_pytorchs(tmp_path, name):
     save_file(model.state_dict(), tmp_path / "init.safetensors")
     lr, tolerance = (0.02, 1e-3) if boards else (1e-4, 0.02)
     run.path = tmp_path / "steps"
+    for module in model.modules():
+        module.momentum = run.settings["bn_momentum"] = 0.4 if boards else 0.1
     run.settings.update(lr=lr, max_steps=None, init_weights=tmp_path / "init.safetensors")
     run.finish(2)
     check_follows(run, model, steps_of(x, y, 6, 3), loss_of, tolerance)
@@ -121,7 +123,9 @@ def test_bad_data_on_one_rank_does_not_hang_synced_norms(tmp_path):
 
 def test_a_lane_with_one_value_per_channel_leaves_the_statistics_finite(tmp_path):
     run = make_run(tmp_path, "resnet18", IMAGES[:7, :, :16, :16], LABELS[:7])
-    run.finish()
+    assert "one value per channel" not in run.finish().output
+    alone = run.finish(run_dir=tmp_path / "alone", batch_size=1, global_batch_size=1, max_steps=1)
+    assert "one value per channel" in alone.output
     assert "skipped" not in run.records("step")[0]
     assert 0.5 < weights_of(run)["layer4.1.bn2.running_var"].min() < 1
 
@@ -185,3 +189,5 @@ def test_fine_tuning_with_a_new_head_and_frozen_layers(tmp_path, untouched):
     assert unchanged() == {n for n in published if n.startswith(("embedding", "blocks.0"))}
     run.finish(epochs=3, freeze="embedding", allow_change="freeze")
     assert unchanged() == {"embedding.weight"}
+    run.finish(config=run.path / "config.yaml", epochs=4, freeze="none", allow_change="freeze")
+    assert not unchanged()

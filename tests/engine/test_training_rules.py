@@ -229,10 +229,29 @@ def test_precisions_follow_autocast_and_its_grad_scaler(tmp_path, name, dtype):
 
 
 def test_fp16_diverges_only_at_the_smallest_scale(tmp_path):
-    data = write_shard(tmp_path / "x.h5", x=np.full((64, 3), 1e9), y=np.arange(64) % 2)
+    data = write_shard(tmp_path / "x.h5", x=np.ones((64, 3)), y=np.full(64, 1e6))
     run = Run(tmp_path / "run", data_path=data, precision="fp16", batch_size=1, log_interval=1)
-    run.start().expect_error(4, "steps 17 to 21")
+    run.start(loss="mse").expect_error(4, "steps 17 to 21")
     assert [step["loss_scale"] for step in run.records("step")[15:18]] == [2, 1, 1]
+    # No scale can cure the forward pass.
+    write_shard(data, x=np.full((64, 3), 1e9), y=np.arange(64) % 2)
+    run.start(run_dir=tmp_path / "forward").expect_error(4, "steps 1 to 5", "65504")
+
+
+def test_a_stretched_schedule_ends_with_the_run_after_a_change_of_batch(run):
+    run.settings.update(schedule="linear", epochs=4)
+    run.stop_after(25)
+    changes = {"batch_size": 12, "global_batch_size": 60, "allow_change": "batch-size,schedule"}
+    assert "first horizon" not in run.finish(**changes).output
+    last = run.records("step")[-1]
+    assert last["lr"] == pytest.approx(0.01 / last["step"])
+
+
+def test_settings_that_do_nothing_draw_a_warning(run):
+    idle = {"decay_epochs": 2, "huber_delta": 2, "betas": "0.5,0.5", "warmup_steps": 999}
+    output = run.finish(dry_run=True, optimizer="sgd", **idle).output
+    warnings = "".join(line for line in output.splitlines() if " WARN " in line)
+    assert all("--" + name.replace("_", "-") in warnings for name in idle)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ class Block(nn.Module):
         self.bn2 = nn.BatchNorm2d(width)
 
     def forward(self, x):
-        return (x + self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))).relu()
+        return x + self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))
 
 
 class BoardConvnet(nn.Module):

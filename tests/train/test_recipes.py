@@ -23,7 +23,7 @@ CASES = {
         "batch_size": 3,
         "global_batch_size": 9,
         "lr": 0.001,
-        "transforms": "resize:40x40,random-crop:33x33,flip,color-jitter:.2:.2:.2:.1,normalize:imagenet",
+        "transforms": "resize:40x40,random-crop:33x33,flip,color-jitter:.2:.2:.2:.1",
         "keep_last": 1,
     },
     "time-budget": {"max_run_time": "1h"},

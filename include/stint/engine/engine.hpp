@@ -67,6 +67,8 @@ class Engine {
   /// With synced norms it is collective, unless it throws InputError.
   Tally train(const Batch& batch, const LaneContext& lane, std::span<float> gradient,
               std::vector<bool>& used, std::span<int64_t> counters);
+  /// Whether the last `train` had a finite loss, but too few values for some batch norm's variance.
+  bool lacked_variance() const;
   /// Joins the collectives of one `train` of the other ranks, and adds nothing to them.
   void stand_in(Transport& synced_norms);
 

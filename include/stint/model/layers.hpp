@@ -52,6 +52,7 @@ struct BatchNorm : torch::nn::Module {
   at::Tensor running_mean;
   at::Tensor running_var;
   at::Tensor num_batches_tracked;
+  double momentum = 0.1;
 };
 
 struct LayerNorm : torch::nn::Module {

@@ -16,6 +16,7 @@ struct ModelConfig {
   /// Names or globs of modules or parameters. If `train_only` has any, all others are frozen.
   std::vector<std::string> freeze;
   std::vector<std::string> train_only;
+  double bn_momentum = 0.1;
 };
 
 struct LossConfig {

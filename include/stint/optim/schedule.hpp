@@ -19,29 +19,33 @@ struct ScheduleConfig {
   double decay_factor = 0.1;
 };
 
+/// Where a run ends. Both are 0 if only time bounds it.
+struct Horizon {
+  int64_t steps = 0;
+  int64_t epochs = 0;
+};
+
 std::vector<std::string> schedule_names();
 
 /// The learning rate, as a function of the position alone. Its state is its horizon, so a run that
 /// goes on under a higher limit keeps the curve that it began with.
 class Schedule final : public Stateful {
  public:
-  /// `horizon` is the run's length in steps, or 0 if only time bounds it. Throws InputError if the
-  /// schedule needs one.
-  Schedule(ScheduleConfig config, int64_t horizon, int64_t steps_per_epoch, int64_t lanes);
+  /// Throws InputError if the schedule needs a horizon, and the run has none.
+  Schedule(ScheduleConfig config, Horizon horizon, int64_t lanes);
 
   /// For the step that follows `steps` steps and `epochs` whole epochs.
   double rate(int64_t steps, int64_t epochs) const;
 
-  /// What is odd about following this curve for a run of `steps` steps, or of no fixed length if 0.
-  std::optional<std::string> warning(int64_t steps) const;
+  /// What is odd about following this curve in a run that ends at `end`.
+  std::optional<std::string> warning(Horizon end) const;
 
   Json save() const override;
   void restore(const Json& state) override;
 
  private:
   ScheduleConfig config_;
-  int64_t horizon_steps_;
-  int64_t horizon_epochs_;
+  Horizon horizon_;
 };
 
 }  // namespace stint

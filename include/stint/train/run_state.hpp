@@ -26,8 +26,9 @@ inline constexpr const char* kRunFile = "run.json";
 
 inline constexpr int64_t kMaxStateBytes = int64_t{256} << 20U;
 
-/// The run's length in steps, or 0 if neither `--epochs` nor `--max-steps` is set.
-int64_t horizon_of(const TrainConfig& config, int64_t steps_per_epoch);
+/// By `--epochs` and `--max-steps`. It counts on from `step` and the sampler's place, as the epochs
+/// so far may have had another length.
+Horizon horizon_of(const TrainConfig& config, int64_t step, const Sampler& sampler);
 
 /// The loop's own counters.
 struct Progress final : Stateful {

@@ -53,6 +53,7 @@ class Stepper {
   int64_t seed_;
   int workers_;
   bool sync_bn_;
+  bool warned_of_norms_ = false;
   int64_t max_bad_images_;
   /// By this rank, in the round that is under way.
   std::vector<Skip> skipped_;

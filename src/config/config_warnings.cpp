@@ -1,0 +1,35 @@
+#include "stint/config/config_warnings.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "stint/config/options.hpp"
+#include "stint/device/cpu.hpp"
+
+namespace stint {
+
+std::vector<std::string> warnings_about(const TrainConfig& config) {
+  std::vector<std::string> warnings;
+  const Json defaults = settings_of(TrainConfig{});
+  const Json settings = settings_of(config);
+  const auto check_effect = [&](const char* name, bool has_effect, const std::string& choice) {
+    if (!has_effect && settings[name] != defaults[name])
+      warnings.push_back(fmt::format("--{} has no effect on {}", name, choice));
+  };
+  const std::string& optimizer = config.optimizer.name;
+  check_effect("momentum", optimizer == "sgd", optimizer);
+  check_effect("betas", optimizer != "sgd", optimizer);
+  check_effect("huber-delta", config.loss.name == "huber", config.loss.name);
+  for (const char* name : {"decay-epochs", "decay-factor"})
+    check_effect(name, config.schedule.name == "step", "--schedule " + config.schedule.name);
+
+  if (config.sync_bn)
+    warnings.emplace_back(
+        "with --sync-bn, a resume gives the same bits only on the same number of ranks");
+  if (config.precision == "fp16") warnings.emplace_back("on a CPU, fp16 is slower than fp32");
+  if (config.precision == "bf16" && !has_bf16_units())
+    warnings.emplace_back("this processor has no units for bf16, so it is slower than fp32");
+  return warnings;
+}
+
+}  // namespace stint
