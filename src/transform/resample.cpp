@@ -42,7 +42,7 @@ void map_narrow(const Pass& pass, const T* from, float* to) {
       Sum sum{};
       int64_t at = (first - pass.reach.begin) * inner;
       for (const float weight : weights) {
-        std::array<float, sizeof(Sum) / sizeof(float)> values{};
+        std::array<float, std::is_same_v<Sum, float> ? 1 : 4> values{};
         for (size_t i = 0; i < values.size(); ++i) values[i] = from[at + i];
         sum += weight * std::bit_cast<Sum>(values);
         at += inner;
