@@ -11,9 +11,9 @@ from runs import ENDLESS, contents
 
 
 def test_one_ranks_write_fails_and_training_goes_on(run, untouched):
-    job = run.start(3, Fault("optimizer-00002", "write", error=errno.EDQUOT, times=2), save_steps=4)
+    job = run.start(3, Fault("optimizer-00001", "write", error=errno.EDQUOT, times=2), save_steps=4)
     assert job.expect(0).output.count("could not save") == 2
-    assert "Disk quota exceeded (on rank 2)" in job.output
+    assert "Disk quota exceeded (on rank 1)" in job.output
     untouched.check(run)
 
 
