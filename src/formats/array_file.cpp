@@ -1,30 +1,17 @@
 #include "stint/formats/array_file.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "array_headers.hpp"
 #include "gzip.hpp"
 #include "little_endian.hpp"
 #include "stint/base/error.hpp"
+#include "stint/base/half.hpp"
 #include "stint/base/text.hpp"
 #include "stint/io/input_file.hpp"
 
 namespace stint {
 namespace {
-
-float from_half(uint16_t bits) {
-  const int exponent = (bits >> 10U) & 31;
-  const int fraction = bits & 1023;
-  float size = std::ldexp(static_cast<float>(fraction + (exponent > 0 ? 1024 : 0)),
-                          std::max(exponent, 1) - 25);
-  if (exponent == 31) {
-    size = fraction == 0 ? std::numeric_limits<float>::infinity()
-                         : std::numeric_limits<float>::quiet_NaN();
-  }
-  return bits >= 0x8000 ? -size : size;
-}
 
 void append_utf8(std::string& text, uint32_t code) {
   const unsigned more =

@@ -5,10 +5,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
-#include <limits>
 
 #include "stint/base/error.hpp"
+#include "stint/base/half.hpp"
 #include "stint/base/json.hpp"
 
 namespace stint {
@@ -31,15 +30,6 @@ int64_t element_bytes(const std::string& dtype) {
   const auto found = sizes.find(dtype);
   if (found == sizes.end()) throw Error(fmt::format("unknown element type {:.20}", dtype));
   return found->second;
-}
-
-float from_half(uint16_t half) {
-  const int exponent = (half >> 10) & 0x1f;
-  const auto fraction = static_cast<float>(half & 0x3ffU);
-  float magnitude = std::ldexp(1024 + fraction, exponent - 25);
-  if (exponent == 0) magnitude = std::ldexp(fraction, -24);
-  if (exponent == 0x1f) magnitude = fraction == 0 ? std::numeric_limits<float>::infinity() : NAN;
-  return (half & 0x8000U) != 0 ? -magnitude : magnitude;
 }
 
 template <typename Stored, typename Convert>
