@@ -263,6 +263,17 @@ def test_augmented_images_keep_the_promise_and_are_learnt(run, tmp_path, untouch
     assert run.records("epoch")[-1]["val_accuracy"] > 0.9
 
 
+def test_tbl_with_labels_from_files_keeps_the_promise(run, tmp_path, untouched):
+    np.save(tmp_path / "labels.npy", np.arange(8) % 2)
+    labels = {"labels": tmp_path / "labels.npy", "val_labels": tmp_path / "labels.npy"}
+    paths = {"data_path": TBL / "lz4-labelled.tbl", "val_path": TBL / "plain.tbl"}
+    run.settings.update(**paths, **labels, transforms=AUGMENT, batch_size=1, global_batch_size=3)
+    run.start(2, Fault("step-000000005", "rename", signal=signal.SIGKILL), save_steps=1).wait()
+    assert run.link() == "step-000000004"
+    run.finish(3)
+    untouched.check(run)
+
+
 def test_a_tar_is_gone_through_once(run, tmp_path):
     path = write_tar(tmp_path / "data" / "x.tar", class_files(60))
     run.stop_after(1)

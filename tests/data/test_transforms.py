@@ -1,6 +1,7 @@
 """Transforms, against torchvision."""
 
 import itertools
+import signal
 
 import h5py
 import numpy as np
@@ -8,6 +9,7 @@ import psutil
 import pytest
 import torch
 import yaml
+from jobs import Fault
 from runs import Run
 from samples import load, picture, start_loader
 from shards import write_shard
@@ -230,6 +232,19 @@ def test_a_dense_target_follows_its_volume(tmp_path, channels, storage):
         np.testing.assert_array_equal(target, expected)
         flips.add(tuple(steps))
     assert len(flips) > 2
+
+
+def test_streamed_crops_with_labels_of_pixels_keep_the_promise(run, tmp_path, untouched):
+    x = np.random.default_rng(0).random((40, 1, 20, 22, 24), np.float32)
+    path = write_volumes(tmp_path / "x.h5", x, x[:, 0] > 0.5, chunks=(1, 1, 8, 8, 8))
+    run.settings.update(data_path=path, val_path=None, memory_budget="1M")
+    run.settings.update(transforms="random-crop:4x5x6,flip", batch_size=2, global_batch_size=6)
+    killed = run.start(2, Fault("step-000000005", "rename", signal=signal.SIGKILL), save_steps=1)
+    killed.wait()
+    assert "streaming" in killed.output
+    assert run.link() == "step-000000004"
+    run.finish(3, num_workers=2)
+    untouched.check(run)
 
 
 def test_a_crop_of_a_large_sample_reads_only_its_part(tmp_path):
