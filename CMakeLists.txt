@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(stint VERSION 0.1.0 LANGUAGES C CXX)
 
+option(STINT_CUDA "Build the GPU path, which needs CUDA, NCCL and a libtorch with CUDA" OFF)
 option(STINT_TESTS "Build the tests, which need GoogleTest" OFF)
 option(STINT_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -14,6 +15,10 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of a file's time goes into the templates of libtorch, fmt and nlohmann_json, so files are
+# compiled in groups. Private names must therefore differ within a module.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each module's files in groups")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
 include(cmake/dependencies.cmake)
 include(cmake/module.cmake)

@@ -10,7 +10,8 @@ MODULES = re.findall(r"^stint_module\((\w+)", (ROOT / "src" / "CMakeLists.txt").
 VENDOR_HOMES = {
     r"(torch|ATen|c10)/": ("src/model", "src/engine", "include/stint/model"),
     r"oneapi/": ("src/model",),
-    r"mpi\.h": ("src/comm",),
+    r"(mpi|nccl)\.h": ("src/comm",),
+    r"(cuda_runtime|nvtx3/)": ("src/device",),
     r"(hdf5|lzf)\.h": ("src/data",),
     r"libdeflate\.h": ("src/data", "src/formats"),
     r"(archive|archive_entry|jpeglib|lz4|png|webp/\w+)\.h": ("src/formats",),
@@ -46,5 +47,5 @@ def problems(path: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    paths = [*ROOT.glob("src/*/*.?pp"), *ROOT.glob("include/stint/*/*.hpp")]
+    paths = [*ROOT.glob("src/*/*.*"), *ROOT.glob("include/stint/*/*.hpp")]
     sys.exit("\n".join(problem for path in paths for problem in problems(path)) or None)

@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-BUILD = ROOT / "build"
 PASSED = Path(os.environ["STINT_CACHE"]) / "tidy"
 
 
@@ -28,25 +27,29 @@ def toolchain_flags(compiler: str) -> list[str]:
 
 
 def clang_flags(command: str) -> list[str]:
-    """The compiler's flags, less outputs and the precompiled header, which clang cannot read."""
+    """The compiler's flags, less its input and output."""
     compiler, *rest = shlex.split(command)
     flags, words = [], iter(rest)
     for word in words:
-        if word in ("-o", "-c", "-include"):
+        if word in ("-o", "-c"):
             next(words)
-        elif word not in ("-Winvalid-pch", "-Werror"):
+        elif word != "-Werror":
             flags.append(word)
     return flags + toolchain_flags(compiler)
 
 
+def own_inputs(entry: dict[str, str]) -> set[Path]:
+    """The project's files that a compilation has read. Empty if it has not been built."""
+    build = Path(entry["directory"])
+    target = os.path.relpath(build / entry["output"], build)
+    listed = output_of("ninja", "-C", str(build), "-t", "deps", target).splitlines()[1:]
+    read = {Path(os.path.normpath(build / line.strip())) for line in listed if line.strip()}
+    return {path for path in read if path.is_relative_to(ROOT) and not path.is_relative_to(build)}
+
+
 def fingerprint(entry: dict[str, str], flags: list[str]) -> str:
     """Covers the project's files that it reads. The flags name the pinned environment."""
-    target = os.path.relpath(BUILD / entry["output"], BUILD)
-    listed = output_of("ninja", "-C", str(BUILD), "-t", "deps", target).splitlines()[1:]
-    read = {Path(os.path.normpath(BUILD / line.strip())) for line in listed if line.strip()}
-    own = {path for path in read if path.is_relative_to(ROOT) and not path.is_relative_to(BUILD)}
-    if Path(entry["file"]) not in own:
-        sys.exit(f"the build does not know what {entry['file']} includes: run ./dev build")
+    own = own_inputs(entry)
     digest = hashlib.sha256(" ".join(flags).replace(str(ROOT), "").encode())
     for path in sorted(own | {ROOT / ".clang-tidy"}):
         digest.update(str(path.relative_to(ROOT)).encode() + path.read_bytes())
@@ -61,7 +64,8 @@ def passes(entry: dict[str, str]) -> bool:
     command = [
         "clang-tidy",
         "--quiet",
-        f"--header-filter={ROOT}/(include|src|tests)/.*",
+        f"--config-file={ROOT / '.clang-tidy'}",
+        f"--header-filter={ROOT}/(examples|include|src|tests)/.*",
         entry["file"],
     ]
     result = subprocess.run([*command, "--", *flags], capture_output=True, text=True)
@@ -74,8 +78,16 @@ def passes(entry: dict[str, str]) -> bool:
 
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    sources = [entry for entry in entries if not Path(entry["file"]).is_relative_to(BUILD)]
+    unchecked = {path for top in ("src", "tests") for path in (ROOT / top).rglob("*.cpp")}
+    sources = []
+    # From the CUDA build, only the groups of files that the other does not cover.
+    for build in ("build", "build-cuda"):
+        for entry in json.loads((ROOT / build / "compile_commands.json").read_text()):
+            if covered := own_inputs(entry) & unchecked:
+                unchecked -= covered
+                sources.append(entry)
+    if unchecked:
+        sys.exit(f"no build has compiled {', '.join(sorted(map(str, unchecked)))}")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return 0 if all(list(pool.map(passes, sources))) else 1
 

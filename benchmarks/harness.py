@@ -39,10 +39,11 @@ def run_ranks(
     folder: Path,
     code: int = 0,
     meanwhile: Callable[[psutil.Process], None] = lambda launcher: None,
+    ranks: int = RANKS,
+    bind: str = "core",
 ) -> Result:
-    """Runs the command on RANKS ranks, each bound to one core."""
     log = folder / "output.log"
-    words = ["mpirun", "-n", str(RANKS), "--bind-to", "core", *map(str, command)]
+    words = ["mpirun", "-n", str(ranks), "--bind-to", bind, *map(str, command)]
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     peaks: dict[int, int] = {}
     with log.open("wb") as output:

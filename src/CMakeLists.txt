@@ -13,11 +13,11 @@ stint_module(io
   USES base)
 
 stint_module(device
-  SOURCES buffer.cpp cpu.cpp kernels.cpp
+  SOURCES buffer.cpp cpu.cpp cpu_device.cpp device.cpp kernels.cpp uploader.cpp
   USES base
   VENDOR OpenMP::OpenMP_CXX)
 # Neither changes a result; they let loops with square roots and selections be vectorised.
-target_compile_options(stint_device PRIVATE -fno-math-errno -fno-trapping-math)
+target_compile_options(stint_device PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math>)
 
 stint_module(comm
   SOURCES communicator.cpp gpu_choice.cpp lane_sum.cpp lane_tree.cpp mpi_transport.cpp
@@ -25,6 +25,15 @@ stint_module(comm
   USES device io
   VENDOR MPI::MPI_CXX)
 set_property(SOURCE comm/world.cpp PROPERTY COMPILE_DEFINITIONS STINT_MPIEXEC="${MPIEXEC_EXECUTABLE}")
+
+if(STINT_CUDA)
+  stint_vendor_sources(device SOURCES cuda_device.cpp cuda_grid.cu VENDOR CUDA::cudart ${CMAKE_DL_LIBS})
+  stint_vendor_sources(comm SOURCES nccl_transport.cpp VENDOR stint::nccl CUDA::cudart)
+  set_property(SOURCE device/cuda_grid.cu PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+else()
+  target_sources(stint_device PRIVATE device/no_cuda.cpp)
+  target_sources(stint_comm PRIVATE comm/no_nccl.cpp)
+endif()
 
 stint_module(formats
   SOURCES array_file.cpp array_headers.cpp decompressor.cpp gzip.cpp image.cpp jpeg.cpp listing.cpp
@@ -40,7 +49,7 @@ target_compile_options(stint_transform PRIVATE -fno-trapping-math)
 
 stint_module(data
   SOURCES block_cache.cpp column.cpp data_identity.cpp data_side.cpp dataset_choice.cpp
-          discovery.cpp file_format.cpp hdf5_array.cpp hdf5_chunks.cpp hdf5_filters.cpp
+          device_loader.cpp discovery.cpp file_format.cpp hdf5_array.cpp hdf5_chunks.cpp hdf5_filters.cpp
           hdf5_handle.cpp hdf5_types.cpp hdf5_virtual.cpp hdf5_writer.cpp image_index.cpp
           image_labels.cpp image_source.cpp loader.cpp memory_source.cpp pack.cpp pack_sources.cpp
           permutation.cpp preparation.cpp run_data.cpp sampler.cpp shard_index.cpp source.cpp
@@ -73,14 +82,13 @@ stint_module(model
           model_options.cpp precision.cpp resnet.cpp sync_batch_norm.cpp
   USES data
   VENDOR torch stint::dnnl)
-target_precompile_headers(stint_model PRIVATE <torch/nn/module.h> <torch/autograd.h>)
 
 stint_module(engine
-  SOURCES batch_tensors.cpp engine.cpp freezing.cpp model_memory.cpp scoring.cpp
-          tensor_allocator.cpp weights_file.cpp
+  SOURCES batch_tensors.cpp compute_settings.cpp engine.cpp freezing.cpp gradient_writer.cpp
+          model_memory.cpp scoring.cpp tensor_allocator.cpp torch_device.cpp weights_file.cpp
   USES metrics model optim
   VENDOR torch)
-target_precompile_headers(stint_engine REUSE_FROM stint_model)
+set_property(SOURCE engine/torch_device.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 stint_module(config
   SOURCES config_builder.cpp config_file.cpp config_warnings.cpp options.cpp sweep.cpp
@@ -90,8 +98,8 @@ stint_module(config
 
 stint_module(train
   SOURCES checkpointer.cpp control.cpp lane_plan.cpp launch.cpp launch_log.cpp reporter.cpp
-          run_directory.cpp run_record.cpp run_setup.cpp run_state.cpp skipped_images.cpp
-          stepper.cpp trainer.cpp
+          round_report.cpp run_directory.cpp run_record.cpp run_setup.cpp run_state.cpp
+          skipped_images.cpp stepper.cpp trainer.cpp
   USES config engine preempt)
 
 stint_module(jobs

@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 function(stint_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
-  target_include_directories(${name} PRIVATE .)
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
   stint_compile_options(${name})
 endfunction()
@@ -19,23 +19,38 @@ stint_test_program(unit_tests
     data/sampler_test.cpp
     data/stream_order_test.cpp
     device/kernels_test.cpp
+    engine/engine_test.cpp
     io/safetensors_test.cpp
     metrics/metrics_test.cpp
     optim/sharded_optimizer_test.cpp
     preempt/stop_watcher_test.cpp
     support/memory_file_system.cpp
-  LIBRARIES stint_data stint_metrics stint_optim stint_preempt GTest::gtest_main)
-gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  LIBRARIES stint_engine stint_preempt GTest::gtest_main)
+add_test(NAME Units COMMAND unit_tests --gtest_brief=1)
+set_tests_properties(Units PROPERTIES TIMEOUT 300)
 
-stint_test_program(mpi_tests
-  SOURCES comm/collectives_test.cpp comm/gpu_choice_test.cpp support/mpi_main.cpp
-  LIBRARIES stint_comm GTest::gtest MPI::MPI_CXX)
-target_include_directories(mpi_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
+# Tests that run on every rank of a job, and on any device.
+add_library(mpi_suite OBJECT
+  comm/collectives_test.cpp comm/gpu_choice_test.cpp comm/lane_sum_test.cpp device/device_test.cpp
+  optim/device_update_test.cpp support/memory_file_system.cpp support/mpi_main.cpp)
+target_include_directories(mpi_suite PRIVATE . "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(mpi_suite PUBLIC stint_checkpoint stint_optim GTest::gtest MPI::MPI_CXX)
+stint_compile_options(mpi_suite)
+
+function(stint_mpi_test name ranks program device)
+  add_test(NAME ${name} COMMAND
+    "${MPIEXEC_EXECUTABLE}" --oversubscribe -n ${ranks} $<TARGET_FILE:${program}> ${device} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+stint_test_program(mpi_tests LIBRARIES mpi_suite)
 foreach(ranks 1 2 3 4 7)
-  add_test(NAME Mpi.On${ranks}Ranks
-    COMMAND "${MPIEXEC_EXECUTABLE}" --oversubscribe -n ${ranks} $<TARGET_FILE:mpi_tests> --gtest_brief=1)
-  set_tests_properties(Mpi.On${ranks}Ranks PROPERTIES TIMEOUT 300)
+  stint_mpi_test(Mpi.On${ranks}Ranks ${ranks} mpi_tests cpu)
 endforeach()
+
+if(STINT_CUDA)
+  add_subdirectory(gpu)
+endif()
 
 stint_test_program(dump_array SOURCES support/dump_array.cpp LIBRARIES stint_data)
 

@@ -8,13 +8,15 @@
 
 namespace stint {
 
-BackgroundSaver::BackgroundSaver(Communicator ranks, FileSystem& files, CheckpointStore& store,
-                                 int64_t keep_last, std::function<void()> sync_history)
+BackgroundSaver::BackgroundSaver(Communicator ranks, Device& device, FileSystem& files,
+                                 CheckpointStore& store, int64_t keep_last,
+                                 std::function<void()> sync_history)
     : ranks_(std::move(ranks)),
       files_(files),
       store_(store),
       keep_last_(keep_last),
-      sync_history_(std::move(sync_history)) {}
+      sync_history_(std::move(sync_history)),
+      snapshot_(device) {}
 
 void BackgroundSaver::begin(Manifest manifest, std::vector<Payload> payloads, double stalled) {
   const Stopwatch copying;

@@ -1,6 +1,6 @@
 #include "stint/checkpoint/snapshot.hpp"
 
-#include <cstring>
+#include <utility>
 
 #include "stint/base/range.hpp"
 #include "stint/device/kernels.hpp"
@@ -30,23 +30,26 @@ void Snapshot::reserve(const std::vector<Payload>& payloads) {
   for (const Payload& payload : payloads) {
     for (const TensorRef& tensor : payload.tensors) bytes += room_for(tensor);
   }
-  if (bytes > staging_.size()) staging_ = Buffer<std::byte>(bytes);
+  if (bytes > staging_.size()) staging_ = device_.buffer<std::byte>(bytes, Device::Place::kPinned);
 }
 
 void Snapshot::take(std::vector<Payload> payloads) {
   reserve(payloads);
   payloads_ = std::move(payloads);
   std::byte* next = staging_.data();
+  device_.order(Stream::kCompute, Stream::kSave);
   for (Payload& payload : payloads_) {
     for (TensorRef& tensor : payload.tensors) {
-      std::memcpy(next, tensor.bytes.data(), tensor.bytes.size());
-      tensor.bytes = {next, tensor.bytes.size()};
+      const std::span staged(next, tensor.bytes.size());
+      device_.copy(std::exchange(tensor.bytes, staged), staged, Stream::kSave);
       next += room_for(tensor);
     }
   }
+  copied_->record(Stream::kSave);
 }
 
 std::vector<FileRecord> Snapshot::write(FileSystem& files, const Path& directory) const {
+  copied_->wait();
   files.make_directory(directory);
   std::vector<FileRecord> records;
   for (const Payload& payload : payloads_) {

@@ -9,9 +9,11 @@
 #include "stint/base/text.hpp"
 #include "stint/base/version.hpp"
 #include "stint/cli/commands.hpp"
+#include "stint/comm/transport.hpp"
 #include "stint/comm/world.hpp"
 #include "stint/data/hdf5_array.hpp"
-#include "stint/engine/engine.hpp"
+#include "stint/device/gpu.hpp"
+#include "stint/engine/compute_settings.hpp"
 #include "stint/preempt/signals.hpp"
 
 namespace stint {
@@ -48,8 +50,11 @@ std::string overview() {
 }
 
 std::string version_text() {
-  return fmt::format("stint {}\nlibtorch {}\n{}\nHDF5 {}\n", version(), libtorch_version(),
-                     mpi_version(), hdf5_version());
+  const std::string gpus = cuda_version().empty()
+                               ? "no CUDA or NCCL"
+                               : fmt::format("CUDA {}\nNCCL {}", cuda_version(), nccl_version());
+  return fmt::format("stint {}\nlibtorch {}\n{}\nHDF5 {}\n{}\n", version(), libtorch_version(),
+                     mpi_version(), hdf5_version(), gpus);
 }
 
 int print_once(const std::string& text) {
@@ -91,6 +96,7 @@ void prepare_process() {
 
 int main(int argc, const char* const* argv) {
   prepare_process();
+  prepare_compute_environment();
   log::set_rank(Launcher::detect().rank);
   try {
     return dispatch({argv + 1, argv + argc});

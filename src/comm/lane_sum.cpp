@@ -4,84 +4,157 @@
 #include <bit>
 
 #include "stint/comm/lane_tree.hpp"
-#include "stint/device/kernels.hpp"
 
 namespace stint {
+namespace {
 
-LaneSum::LaneSum(Transport& transport, int64_t lanes, const Sharding& sharding)
+void run_sums(Device& device, std::span<const passes::Sum> sums, int64_t size) {
+  while (!sums.empty()) {
+    passes::OrderedSums pass{};
+    pass.count = static_cast<int>(std::min<size_t>(sums.size(), passes::OrderedSums::kMost));
+    pass.size = size;
+    std::ranges::copy(sums.first(pass.count), pass.sums.begin());
+    device.run(pass);
+    sums = sums.subspan(pass.count);
+  }
+}
+
+}  // namespace
+
+LaneSum::LaneSum(Transport& transport, int64_t lanes, const Sharding& sharding,
+                 LaneSumOptions options)
     : transport_(transport),
+      device_(transport.device()),
       lanes_(lanes),
       sharding_(sharding),
+      options_(options),
       own_nodes_(lane_tree::cover(lanes, own_lanes())) {
+  size_t slots = 1;
   for (size_t slot = 0; slot < own_nodes_.size(); ++slot) {
     const size_t height = std::bit_width(static_cast<uint64_t>(own_nodes_[slot].size() - 1));
-    while (slots_.size() <= slot + height) slots_.emplace_back(sharding.padded_size());
+    slots = std::max(slots, slot + height + 1);
   }
+  while (slots_.size() < slots) slots_.push_back(device_.buffer<float>(sharding.padded_size()));
+  if (options.native) return;
+  int64_t own = 0;
+  int64_t foreign = 0;
   for (int owner = 0; owner < transport.size(); ++owner) {
-    for (const Range node : lane_tree::cover(lanes, deal(lanes, transport.size(), owner))) {
-      parts_.push_back({node, owner, {}});
-    }
+    for (const Range node : lane_tree::cover(lanes, deal(lanes, transport.size(), owner)))
+      parts_.push_back({node, owner, owner == transport.rank() ? own++ : foreign++});
   }
-  const auto foreign = static_cast<int64_t>(parts_.size() - own_nodes_.size());
-  received_ = Buffer<float>(foreign * sharding.shard_size());
-  size_t own = 0;
-  std::span<float> free = received_.span();
-  for (Part& part : parts_) {
-    if (part.owner == transport.rank()) {
-      part.shard = shard_of(own++, part.owner);
-    } else {
-      part.shard = free.first(sharding.shard_size());
-      free = free.subspan(sharding.shard_size());
-    }
-  }
+  received_ = device_.buffer<float>(foreign * sharding.shard_size());
 }
 
 void LaneSum::sum_own_lanes(int64_t active, const Lane& lane) {
-  for (size_t slot = 0; slot < own_nodes_.size() && own_nodes_[slot].begin < active; ++slot) {
-    sum_subtree(own_nodes_[slot], active, slot, lane);
+  active_ = active;
+  active_nodes_ =
+      std::ranges::count_if(own_nodes_, [&](Range node) { return node.begin < active; });
+  buckets_left_ = sharding_.buckets();
+  moves_.clear();
+  for (int64_t slot = 0; slot < active_nodes_; ++slot) plan_subtree(own_nodes_[slot], slot);
+  if (options_.native) {
+    if (active_nodes_ == 0) device_.zero(slots_[0].span());
+    for (int64_t slot = active_nodes_ - 2; slot >= 0; --slot) moves_.push_back({slot});
+  }
+  const auto runs_lane = [](const Move& move) { return move.lane.has_value(); };
+  tail_ = {std::find_if(moves_.rbegin(), moves_.rend(), runs_lane).base(), moves_.end()};
+
+  Ready ready;
+  if (options_.overlap && sharding_.buckets() > 1)
+    ready = [this](int64_t first) { start_buckets(first); };
+  const std::span<const Move> head(moves_.data(), moves_.size() - tail_.size());
+  for (const Move& move : head) {
+    if (move.lane) {
+      lane(*move.lane, slots_[move.slot].span(), &move == &head.back() ? ready : Ready());
+    } else {
+      add_slots({&move, 1}, {0, sharding_.padded_size()});
+    }
   }
 }
 
-void LaneSum::sum_subtree(Range node, int64_t active, size_t slot, const Lane& lane) {
-  const std::span<float> sum = slots_[slot].span();
-  if (node.size() == 1) return lane(node.begin, sum);
+void LaneSum::plan_subtree(Range node, int64_t slot) {
+  if (node.size() == 1) return moves_.push_back({slot, node.begin});
   const auto [left, right] = lane_tree::children(node);
-  sum_subtree(left, active, slot, lane);
-  if (right.begin >= active) return;
-  sum_subtree(right, active, slot + 1, lane);
-  kernels::add(sum, slots_[slot + 1].span(), sum);
+  plan_subtree(left, slot);
+  if (right.begin >= active_) return;
+  plan_subtree(right, slot + 1);
+  moves_.push_back({slot});
 }
 
-std::span<float> LaneSum::reduce_scatter(int64_t active) {
+void LaneSum::add_slots(std::span<const Move> moves, Range elements) const {
+  std::vector<passes::Sum> sums;
+  for (const Move& move : moves) {
+    float* sum = slots_[move.slot].data() + elements.begin;
+    sums.push_back({sum, slots_[move.slot + 1].data() + elements.begin, sum});
+  }
+  run_sums(device_, sums, elements.size());
+}
+
+void LaneSum::start_buckets(int64_t first_ready) {
+  while (buckets_left_ > 0 && sharding_.bucket(buckets_left_ - 1).begin >= first_ready) {
+    const int64_t bucket = --buckets_left_;
+    add_slots(tail_, sharding_.bucket(bucket));
+    if (options_.native) {
+      transport_.start_reduce_scatter(part_of(slots_[0].span(), sharding_.bucket(bucket)));
+    } else {
+      start_exchange(bucket);
+    }
+  }
+}
+
+void LaneSum::start_exchange(int64_t bucket) {
   const int rank = transport_.rank();
   std::vector<Transfer> sends;
   std::vector<Transfer> receives;
   // Each rank starts with its next neighbour, so that all do not write to rank 0 at once.
   for (int distance = 1; distance < transport_.size(); ++distance) {
     const int peer = (rank + distance) % transport_.size();
-    for (size_t slot = 0; slot < own_nodes_.size() && own_nodes_[slot].begin < active; ++slot) {
-      sends.push_back({peer, shard_of(slot, peer)});
-    }
+    for (int64_t slot = 0; slot < active_nodes_; ++slot)
+      sends.push_back({peer, part_of(slots_[slot].span(), sharding_.piece(bucket, peer))});
   }
   for (const Part& part : parts_) {
-    if (part.owner != rank && part.node.begin < active)
-      receives.push_back({part.owner, part.shard});
+    if (part.owner != rank && part.node.begin < active_)
+      receives.push_back({part.owner, piece_of(part, bucket)});
   }
-  transport_.exchange(sends, receives);
-  size_t next_part = 0;
-  return finish_tree({0, lanes_}, active, next_part);
+  transport_.start_exchange(sends, receives);
 }
 
-std::span<float> LaneSum::finish_tree(Range node, int64_t active, size_t& next_part) {
-  if (parts_[next_part].node == node) return parts_[next_part++].shard;
+std::span<float> LaneSum::reduce_scatter() {
+  start_buckets(0);
+  transport_.finish();
+  for (int64_t bucket = 0; bucket < sharding_.buckets() && !options_.native; ++bucket) {
+    const std::span<float> result =
+        part_of(slots_[0].span(), sharding_.piece(bucket, transport_.rank()));
+    std::vector<passes::Sum> sums;
+    size_t next_part = 0;
+    const float* root = plan_tree({0, lanes_}, bucket, next_part, sums);
+    if (!sums.empty()) {
+      sums.back().to = result.data();
+      run_sums(device_, sums, std::ssize(result));
+    } else if (root != result.data()) {
+      device_.copy(std::span(root, result.size()), result);
+    }
+  }
+  return slots_[0].span();
+}
+
+float* LaneSum::plan_tree(Range node, int64_t bucket, size_t& next_part,
+                          std::vector<passes::Sum>& sums) const {
+  if (parts_[next_part].node == node) return piece_of(parts_[next_part++], bucket).data();
   const auto [left, right] = lane_tree::children(node);
-  const std::span<float> sum = finish_tree(left, active, next_part);
-  if (right.begin < active) kernels::add(sum, finish_tree(right, active, next_part), sum);
+  float* sum = plan_tree(left, bucket, next_part, sums);
+  if (right.begin < active_) {
+    const float* other = plan_tree(right, bucket, next_part, sums);
+    sums.push_back({sum, other, sum});
+  }
   return sum;
 }
 
-std::span<float> LaneSum::shard_of(size_t slot, int rank) const {
-  return slots_[slot].span().subspan(sharding_.shard(rank).begin, sharding_.shard_size());
+std::span<float> LaneSum::piece_of(const Part& part, int64_t bucket) const {
+  if (part.owner == transport_.rank())
+    return part_of(slots_[part.place].span(), sharding_.piece(bucket, part.owner));
+  return part_of(received_.span().subspan(part.place * sharding_.shard_size()),
+                 sharding_.in_shard(bucket));
 }
 
 }  // namespace stint

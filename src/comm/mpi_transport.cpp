@@ -9,48 +9,74 @@ namespace stint {
 namespace {
 
 /// MPI counts elements in an int.
-constexpr size_t kMostPerMessage = size_t{1} << 30U;
+int count_of(size_t elements) {
+  if (elements > size_t{1} << 30U)
+    throw Error("over 2^30 numbers in a message: lower --bucket-size");
+  return static_cast<int>(elements);
+}
 
 class MpiTransport final : public Transport {
  public:
-  explicit MpiTransport(Communicator ranks) : ranks_(std::move(ranks)) {}
+  using Transport::Transport;
 
-  int rank() const override { return ranks_.rank(); }
-  int size() const override { return ranks_.size(); }
+  Device& device() const override { return cpu_device(); }
 
-  void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) override {
-    const WaitingForRanks waiting;
-    requests_.clear();
+  void start_exchange(std::span<const Transfer> sends,
+                      std::span<const Transfer> receives) override {
     for (const Transfer& receive : receives) post(MPI_Irecv, receive, "MPI_Irecv");
     for (const Transfer& send : sends) post(MPI_Isend, send, "MPI_Isend");
-    check_mpi(
-        MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE),
-        "MPI_Waitall");
+    // The library moves data only while it is being called.
+    int done = 0;
+    check_mpi(MPI_Testall(count_of(requests_.size()), requests_.data(), &done, MPI_STATUSES_IGNORE),
+              "MPI_Testall");
+  }
+
+  /// It blocks: the libraries tune this call, and not the one that does not.
+  void start_reduce_scatter(std::span<float> buffer) override {
+    if (size() == 1) return;
+    const WaitingForRanks waiting;
+    // In place, the result would land on the first piece.
+    piece_.resize(buffer.size() / size());
+    check_mpi(MPI_Reduce_scatter_block(buffer.data(), piece_.data(), count_of(piece_.size()),
+                                       MPI_FLOAT, MPI_SUM, comm()),
+              "MPI_Reduce_scatter_block");
+    std::ranges::copy(piece_, &buffer[rank() * piece_.size()]);
+  }
+
+  void finish() override {
+    const WaitingForRanks waiting;
+    check_mpi(MPI_Waitall(count_of(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE),
+              "MPI_Waitall");
+    requests_.clear();
   }
 
   void all_gather(std::span<float> buffer) override {
     if (size() == 1) return;
     const WaitingForRanks waiting;
-    const size_t shard = buffer.size() / size();
-    if (shard > kMostPerMessage) throw Error("over 2^30 parameters per rank: use more ranks");
     check_mpi(MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, buffer.data(),
-                            static_cast<int>(shard), MPI_FLOAT, ranks_.handle().comm),
+                            count_of(buffer.size() / size()), MPI_FLOAT, comm()),
               "MPI_Allgather");
   }
 
- private:
-  template <typename Call>
-  void post(Call call, const Transfer& transfer, const char* name) {
-    for (size_t first = 0; first < transfer.data.size(); first += kMostPerMessage) {
-      const auto count = static_cast<int>(std::min(kMostPerMessage, transfer.data.size() - first));
-      check_mpi(call(&transfer.data[first], count, MPI_FLOAT, transfer.peer, /*tag=*/0,
-                     ranks_.handle().comm, &requests_.emplace_back()),
-                name);
-    }
+  void merge(std::span<uint64_t> words) override {
+    const WaitingForRanks waiting;
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, words.data(), count_of(words.size()), MPI_UINT64_T,
+                            MPI_SUM, comm()),
+              "MPI_Allreduce");
   }
 
-  Communicator ranks_;
+ private:
+  MPI_Comm comm() const { return ranks().handle().comm; }
+
+  template <typename Call>
+  void post(Call call, const Transfer& transfer, const char* name) {
+    check_mpi(call(transfer.data.data(), count_of(transfer.data.size()), MPI_FLOAT, transfer.peer,
+                   /*tag=*/0, comm(), &requests_.emplace_back()),
+              name);
+  }
+
   std::vector<MPI_Request> requests_;
+  std::vector<float> piece_;
 };
 
 }  // namespace

@@ -143,7 +143,6 @@ TrainConfig ConfigBuilder::build() const {
   check_allowed_changes(config.allow_change);
   config.model.options = resolve_model_options(config.model);
   config.optimizer = with_defaults(config.optimizer);
-  if (config.precision == "mixed") config.precision = "bf16";
   check_loss(config);
   if (!config.epochs && !config.max_steps && !config.max_run_time && !config.patience) {
     config.epochs = kDefaultEpochs;

@@ -8,7 +8,7 @@
 
 namespace stint {
 
-std::vector<std::string> warnings_about(const TrainConfig& config) {
+std::vector<std::string> warnings_about(const TrainConfig& config, bool on_gpu) {
   std::vector<std::string> warnings;
   const Json defaults = settings_of(TrainConfig{});
   const Json settings = settings_of(config);
@@ -26,6 +26,13 @@ std::vector<std::string> warnings_about(const TrainConfig& config) {
   if (config.sync_bn)
     warnings.emplace_back(
         "with --sync-bn, a resume gives the same bits only on the same number of ranks");
+  if (config.reduce == "native") {
+    warnings.emplace_back(
+        "with --reduce native the library chooses the order of the sum, so a resume gives the same "
+        "bits at best on the same ranks, network and --bucket-size");
+  }
+  if (on_gpu) return warnings;
+  check_effect("tf32", false, "a CPU");
   if (config.precision == "fp16") warnings.emplace_back("on a CPU, fp16 is slower than fp32");
   if (config.precision == "bf16" && !has_bf16_units())
     warnings.emplace_back("this processor has no units for bf16, so it is slower than fp32");

@@ -177,11 +177,21 @@ void add_optimizer(Table& table) {
             &C::schedule, &S::decay_epochs);
   table.add("decay-factor", kResult, fraction(), "What each drop multiplies the rate by",
             &C::schedule, &S::decay_factor);
+}
 
+void add_device(Table& table) {
   table.group("Device");
-  table.add("device", kFree, choice({"auto", "cpu"}), "Where to compute", &C::device);
+  table.add("device", kFree, choice({"auto", "cpu", "cuda"}),
+            "Where to compute; auto takes a GPU for each rank if there are any", &C::device);
   table.add("precision", kResult, choice({"fp32", "bf16", "fp16", "mixed"}),
-            "Autocast over fp32 weights; mixed is what suits the device", &C::precision);
+            "Autocast over fp32 weights; mixed is fp16 on a GPU and else bf16", &C::precision);
+  table.add("tf32", kResult, on_or_off(), "Let a GPU round the operands of fp32 products",
+            &C::tf32);
+  table.add("reduce", kResult, choice({"ordered", "native"}),
+            "How gradients are summed; with native, another rank count changes the result",
+            &C::reduce);
+  table.add("bucket-size", kFree, size(),
+            "Bytes of gradients that are sent together, else about 25M", &C::bucket_size);
   table.add("ranks gpus", kLaunch, integer(1, 4096),
             "Start this many ranks on this machine; Ctrl-C saves and stops", &C::ranks);
   table.add("threads", kFree, integer(1, 1024),
@@ -240,7 +250,8 @@ void add_saving(Table& table) {
 const std::vector<Option>& train_options() {
   static const std::vector<Option> options = [] {
     Table table;
-    for (const auto add : {add_data, add_batches, add_model, add_optimizer, add_limits, add_saving})
+    for (const auto add :
+         {add_data, add_batches, add_model, add_optimizer, add_device, add_limits, add_saving})
       add(table);
     return table.take();
   }();

@@ -10,24 +10,22 @@
 #include "stint/base/error.hpp"
 #include "stint/base/text.hpp"
 
-namespace stint::detail {
+namespace stint {
 
-void FreeAligned::operator()(void* memory) const { std::free(memory); }
-
-void* allocate_zeroed(size_t bytes) {
+Memory allocate_on_host(size_t bytes) {
   constexpr size_t kCacheLine = 64;
   constexpr size_t kHugePage = size_t{2} << 20U;
   const size_t alignment = bytes >= kHugePage / 4 ? kHugePage : kCacheLine;
   const size_t rounded = (std::max<size_t>(bytes, 1) + alignment - 1) / alignment * alignment;
   void* memory = std::aligned_alloc(alignment, rounded);
   if (memory == nullptr) {
-    throw Error(fmt::format("out of memory: cannot allocate {}",
-                            rounded_size_text(static_cast<int64_t>(bytes))));
+    throw OutOfMemory(fmt::format("out of memory: cannot allocate {}",
+                                  rounded_size_text(static_cast<int64_t>(bytes))));
   }
   // Only a hint. Copies between ranks pin every page that they touch, so large pages pay.
   // A large buffer's last page is not worth the memory that rounding it up would take.
   if (alignment == kHugePage) ::madvise(memory, bytes < kHugePage ? rounded : bytes, MADV_HUGEPAGE);
-  return std::memset(memory, 0, bytes);
+  return {std::memset(memory, 0, bytes), [](void* own) { std::free(own); }};
 }
 
-}  // namespace stint::detail
+}  // namespace stint

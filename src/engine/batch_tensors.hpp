@@ -2,7 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "stint/data/loader.hpp"
+#include "stint/data/device_loader.hpp"
 #include "stint/model/model_config.hpp"
 
 namespace stint {
@@ -12,9 +12,12 @@ struct BatchTensors {
   at::Tensor targets;
 };
 
-/// A batch as the model and the loss take it. The tensors may share its memory. Throws InputError,
-/// naming the row, for a token or a target that they cannot take.
-BatchTensors tensors_of(const Batch& batch, const SourceInfo& data, int64_t token_count,
-                        const LossConfig& loss);
+/// See `Engine::check`.
+void check_batch(const Batch& batch, const SourceInfo& data, int64_t token_count,
+                 const LossConfig& loss);
+
+/// A batch as the model and the loss take it. The tensors may share its memory.
+BatchTensors tensors_of(Device& device, const DeviceBatch& batch, const SourceInfo& data,
+                        int64_t token_count, const LossConfig& loss);
 
 }  // namespace stint

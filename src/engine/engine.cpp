@@ -1,36 +1,31 @@
 #include "stint/engine/engine.hpp"
 
-#include <ATen/CPUGeneratorImpl.h>
-#include <ATen/Parallel.h>
-#include <torch/csrc/autograd/autograd.h>
-#include <torch/version.h>
-
-#include <algorithm>
+#include <ATen/ATen.h>
 
 #include "batch_tensors.hpp"
 #include "freezing.hpp"
+#include "gradient_writer.hpp"
 #include "model_memory.hpp"
 #include "scoring.hpp"
 #include "stint/base/error.hpp"
-#include "stint/device/cpu.hpp"
-#include "stint/model/gradient_slots.hpp"
 #include "stint/model/loss.hpp"
 #include "stint/model/precision.hpp"
 #include "stint/model/sync_batch_norm.hpp"
-#include "tensor_allocator.hpp"
+#include "torch_device.hpp"
 
 namespace stint {
 namespace {
 
-void seed_generator(uint64_t seed) {
-  at::Generator generator = at::detail::getDefaultCPUGenerator();
+/// A GPU's generator also goes back to the start of its sequence.
+void seed_generator(at::Device device, uint64_t seed) {
+  at::Generator generator = at::globalContext().defaultGenerator(device);
   generator.set_current_seed(seed);
 }
 
 std::shared_ptr<Model> build_model(const EngineConfig& config, const SourceInfo& data) {
   Shape output = data.target.shape;
   if (data.classes > 0) output.insert(output.begin(), data.classes);
-  seed_generator(config.seed);
+  seed_generator(at::kCPU, config.seed);
   std::shared_ptr<Model> model = make_model(config.model, {data.input.shape, output});
   freeze_parameters(*model, config.model);
   set_training(*model, true);
@@ -42,6 +37,10 @@ template <typename Work>
 auto with_plain_errors(Work work) {
   try {
     return work();
+  } catch (const c10::OutOfMemoryError& error) {
+    // After its figures comes advice for Python programs.
+    const std::string text = error.what_without_backtrace();
+    throw OutOfMemory(text.substr(0, text.find(". If reserved but")));
   } catch (const c10::Error& error) {
     throw Error(error.what_without_backtrace());
   }
@@ -49,98 +48,78 @@ auto with_plain_errors(Work work) {
 
 }  // namespace
 
-void configure_compute(int threads) {
-  flush_denormals();
-  at::set_num_threads(threads);
-  at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
-  at::globalContext().setDeterministicFillUninitializedMemory(false);
-  install_tensor_allocator();
-}
-
-std::string libtorch_version() { return TORCH_VERSION; }
-
 class Engine::Impl {
  public:
-  Impl(EngineConfig config, SourceInfo data, int ranks)
+  Impl(EngineConfig config, SourceInfo data, Device& device)
       : config_(std::move(config)),
         data_(std::move(data)),
+        device_(device),
         model_(build_model(config_, data_)),
-        memory_(*model_, ranks) {}
+        memory_(*model_, device, config_.ranks, config_.bucket_bytes),
+        gradients_(device, memory_),
+        scorer_(device, config_.loss) {}
 
-  Tally train(const Batch& batch, const LaneContext& lane, std::span<float> gradient,
-              std::vector<bool>& used, std::span<int64_t> counters) {
-    const BatchTensors tensors = tensors_of(batch, data_, model_->token_count(), config_.loss);
+  void train(const DeviceBatch& batch, const LaneContext& lane, const LaneOutput& output) {
+    const BatchTensors tensors = tensors_for(batch);
     std::optional<SyncedNorms> synced;
     if (lane.synced_norms != nullptr) synced.emplace(*lane.synced_norms, /*has_samples=*/true);
-    seed_generator(lane.key);
-    memory_.keep_buffers();
-    const auto [loss, tally] = loss_of(tensors, /*training=*/true);
-    const GradientSlots slots(memory_.weights(), gradient);
-    const std::vector<at::Tensor> gradients = backward(loss, lane.share * lane.loss_scale);
-    for (size_t i = 0; i < gradients.size(); ++i) {
-      const Segment& segment = memory_.layout().segments()[i];
-      float* slot = gradient.data() + segment.elements.begin;
-      if (!gradients[i].defined()) {
-        std::fill_n(slot, segment.elements.size(), 0.0F);
-        continue;
-      }
-      used[i] = true;
-      if (gradients[i].const_data_ptr() != slot)
-        at::from_blob(slot, segment.shape).copy_(gradients[i]);
-    }
-    lacked_variance_ = !memory_.write_changes(lane.share, gradient) && std::isfinite(tally.loss);
-    if (!counters.empty()) std::ranges::copy(memory_.counters(), counters.begin());
-    memory_.restore_buffers();
-    return tally;
+    seed_generator(at::kCPU, lane.key);
+    if (device_.is_gpu()) seed_generator(torch_device(device_), lane.key);
+    const at::Tensor loss = loss_of(tensors, /*training=*/true, output.score);
+    memory_.write_changes(lane.share, output.gradient, output.counters,
+                          &output.score.score->lacked_variance);
+    gradients_.backward(loss, lane.share * lane.loss_scale, &output);
   }
 
   void stand_in(Transport& ranks) {
     const SyncedNorms synced(ranks, /*has_samples=*/false);
-    const at::Tensor inputs =
-        at::zeros(data_.input.shape, model_->token_count() > 0 ? at::kLong : at::kFloat);
-    memory_.keep_buffers();
-    backward(forward(inputs.unsqueeze(0), /*training=*/true).sum(), 0);
-    memory_.restore_buffers();
+    const at::Tensor inputs = at::zeros(
+        data_.input.shape, at::device(torch_device(device_))
+                               .dtype(model_->token_count() > 0 ? at::kLong : at::kFloat));
+    gradients_.backward(forward(inputs.unsqueeze(0), /*training=*/true).sum(), 0, nullptr);
   }
 
-  Tally evaluate(const Batch& batch) {
+  void evaluate(const DeviceBatch& batch, ScorePlace into) {
     const at::NoGradGuard no_grad;
-    return loss_of(tensors_of(batch, data_, model_->token_count(), config_.loss),
-                   /*training=*/false)
-        .second;
+    loss_of(tensors_for(batch), /*training=*/false, into);
   }
 
  private:
   friend class Engine;
 
+  BatchTensors tensors_for(const DeviceBatch& batch) const {
+    return tensors_of(device_, batch, data_, model_->token_count(), config_.loss);
+  }
+
   at::Tensor forward(const at::Tensor& inputs, bool training) {
     if (model_->is_training() != training) set_training(*model_, training);
-    const Autocast autocast(config_.precision);
+    memory_.reset_buffers();
+    const Autocast autocast(config_.precision, inputs.device().type());
     return model_->forward(inputs).to(at::kFloat);
   }
 
-  std::pair<at::Tensor, Tally> loss_of(const BatchTensors& batch, bool training) {
+  at::Tensor loss_of(const BatchTensors& batch, bool training, ScorePlace into) {
     const at::Tensor outputs = forward(batch.inputs, training);
-    const at::Tensor loss = mean_loss(config_.loss, outputs, batch.targets);
-    return {loss, score_batch(config_.loss, loss.item<double>(), outputs, batch.targets)};
-  }
-
-  std::vector<at::Tensor> backward(const at::Tensor& loss, double factor) const {
-    return torch::autograd::grad({loss}, memory_.trained(),
-                                 {at::scalar_tensor(factor, loss.options())},
-                                 /*retain_graph=*/false, /*create_graph=*/false,
-                                 /*allow_unused=*/true);
+    at::Tensor loss = mean_loss(config_.loss, outputs, batch.targets);
+    scorer_.score(loss, outputs, batch.targets, into);
+    return loss;
   }
 
   EngineConfig config_;
   SourceInfo data_;
+  Device& device_;
   std::shared_ptr<Model> model_;
   ModelMemory memory_;
-  bool lacked_variance_ = false;
+  GradientWriter gradients_;
+  Scorer scorer_;
 };
 
-Engine::Engine(const EngineConfig& config, const SourceInfo& data, int ranks)
-    : impl_(with_plain_errors([&] { return std::make_unique<Impl>(config, data, ranks); })) {}
+Engine::Engine(const EngineConfig& config, const SourceInfo& data, Device& device)
+    : impl_(with_plain_errors([&] {
+        // Tensors that wrap the device's memory would not start libtorch's side of it.
+        at::globalContext().lazyInitDevice(torch_device(device).type());
+        return std::make_unique<Impl>(config, data, device);
+      })) {}
 
 Engine::~Engine() = default;
 
@@ -159,19 +138,22 @@ std::string Engine::head() const {
   return last.substr(0, last.rfind('.'));
 }
 
-Tally Engine::train(const Batch& batch, const LaneContext& lane, std::span<float> gradient,
-                    std::vector<bool>& used, std::span<int64_t> counters) {
-  return with_plain_errors([&] { return impl_->train(batch, lane, gradient, used, counters); });
+void Engine::check(const Batch& batch) const {
+  check_batch(batch, impl_->data_, impl_->model_->token_count(), impl_->config_.loss);
 }
 
-bool Engine::lacked_variance() const { return impl_->lacked_variance_; }
+void Engine::train(const DeviceBatch& batch, const LaneContext& lane, const LaneOutput& output) {
+  with_plain_errors([&] { impl_->train(batch, lane, output); });
+}
 
 void Engine::stand_in(Transport& synced_norms) {
   with_plain_errors([&] { impl_->stand_in(synced_norms); });
 }
 
-Tally Engine::evaluate(const Batch& batch) {
-  return with_plain_errors([&] { return impl_->evaluate(batch); });
+void Engine::evaluate(const DeviceBatch& batch, ScorePlace into) {
+  with_plain_errors([&] { impl_->evaluate(batch, into); });
 }
+
+Tally Engine::tally_of(const passes::Score& score) const { return impl_->scorer_.tally_of(score); }
 
 }  // namespace stint

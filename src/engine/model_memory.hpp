@@ -3,50 +3,56 @@
 #include <span>
 #include <vector>
 
-#include "stint/comm/transport.hpp"
-#include "stint/device/buffer.hpp"
+#include "stint/comm/sharding.hpp"
+#include "stint/device/device.hpp"
 #include "stint/io/safetensors.hpp"
 #include "stint/model/model.hpp"
 #include "stint/optim/flat_layout.hpp"
 
 namespace stint {
 
-/// Moves a model's trained parameters and running statistics into one flat buffer, and its integer
-/// buffers into another. Frozen parameters stay where they are, so they are never exchanged.
+/// Moves a model to the device: its trained parameters and running statistics into one flat buffer,
+/// and its integer buffers into another. Frozen parameters are in neither, so they are never
+/// exchanged.
+///
+/// The model itself gets a working copy of its buffers. So a lane changes none of the run's state,
+/// and may run while a checkpoint is being copied out.
 class ModelMemory {
  public:
-  /// `ranks` only decides the padding.
-  ModelMemory(const Model& model, int ranks);
+  /// `ranks` and `bucket_bytes` only decide the sharding.
+  ModelMemory(const Model& model, Device& device, int ranks, std::optional<int64_t> bucket_bytes);
 
   const FlatLayout& layout() const { return layout_; }
   const Sharding& sharding() const { return sharding_; }
   std::span<float> weights() const { return weights_.span(); }
-  std::span<int64_t> counters() { return counters_; }
+  std::span<int64_t> counters() const { return counters_.span(); }
   /// In the order of the layout.
   const std::vector<at::Tensor>& trained() const { return trained_; }
   const std::vector<TensorRef>& state_dict() const { return state_dict_; }
 
-  /// Call these around a lane, which may change the buffers. `restore_buffers` puts them back.
-  void keep_buffers();
-  void restore_buffers();
-  /// Writes `share` of what the lane changed to the statistics' part of `gradient`. Returns false
-  /// if it had to leave out a change that was not finite.
-  bool write_changes(double share, std::span<float> gradient) const;
+  /// Sets the working copy to the run's state. Call it before each forward pass.
+  void reset_buffers();
+  /// Writes `share` of what the pass changed to the statistics' part of `gradient`, and the new
+  /// `counters` unless that is empty. A change that is not finite is left out, and raises
+  /// `dropped`.
+  void write_changes(double share, std::span<float> gradient, std::span<int64_t> counters,
+                     uint64_t* dropped);
 
  private:
-  std::span<float> statistics() const {
-    return weights().subspan(layout_.statistics().begin, layout_.statistics().size());
-  }
+  void place_tensors(const Model& model, const std::vector<Range>& statistics);
 
+  Device& device_;
   FlatLayout layout_;
-  std::vector<Range> statistics_;
   Sharding sharding_{0, 1};
   Buffer<float> weights_;
-  std::vector<int64_t> counters_;
+  Buffer<int64_t> counters_;
+  Buffer<float> working_statistics_;
+  Buffer<int64_t> working_counters_;
+  /// Each statistic's place among all of them, and a flag for each.
+  Buffer<Range> statistics_;
+  Buffer<uint64_t> not_finite_;
   std::vector<at::Tensor> trained_;
   std::vector<TensorRef> state_dict_;
-  std::vector<float> kept_statistics_;
-  std::vector<int64_t> kept_counters_;
 };
 
 }  // namespace stint

@@ -1,69 +1,56 @@
 #include "scoring.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <span>
 
 namespace stint {
 namespace {
 
-using Floats = std::span<const float>;
-
-/// How many of `count` scores, `stride` apart, come before the chosen one. Of equal scores the
-/// first wins, as in `argmax`.
-int64_t place_of(const float* scores, int64_t count, int64_t stride, int64_t chosen) {
-  const float own = scores[chosen * stride];
-  if (std::isnan(own)) return std::numeric_limits<int64_t>::max();
-  int64_t before = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const float other = scores[i * stride];
-    before += other > own || (other == own && i < chosen) ? 1 : 0;
-  }
-  return before;
-}
-
-/// A sample with a label for each pixel counts by the share of its pixels.
-void score_classes(Floats scores, std::span<const int64_t> labels, Tally& tally) {
-  const int64_t pixels = std::ssize(labels) / tally.samples;
-  const int64_t classes = std::ssize(scores) / std::ssize(labels);
-  for (int64_t i = 0; i < std::ssize(labels); ++i) {
-    const int64_t place = place_of(&scores[(i / pixels * classes * pixels) + (i % pixels)], classes,
-                                   pixels, labels[i]);
-    tally[Metric::kAccuracy] += place < 1 ? 1 : 0;
-    tally[Metric::kTop5] += place < 5 ? 1 : 0;
-  }
-  for (double& sum : tally.sums) sum /= static_cast<double>(pixels);
-}
-
-void score_reals(Floats outputs, Floats targets, bool binary, Tally& tally) {
-  double sum = 0;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const bool same_side = (outputs[i] > 0) == (targets[i] > 0.5F);
-    sum += binary ? static_cast<double>(same_side) : std::abs(outputs[i] - targets[i]);
-  }
-  const int64_t per_sample = std::ssize(outputs) / tally.samples;
-  tally[binary ? Metric::kAccuracy : Metric::kMae] = sum / static_cast<double>(per_sample);
-  if (binary || per_sample > 1) return;
-  const int64_t place = place_of(outputs.data(), tally.samples, 1,
-                                 std::ranges::max_element(targets) - targets.begin());
-  tally[Metric::kRankTop1] = place < 1 ? 1 : 0;
-  tally[Metric::kRankTop5] = place < 5 ? 1 : 0;
-}
+/// Enough to keep a GPU busy, and few enough for one thread to add up.
+constexpr int64_t kMostWays = 4096;
 
 }  // namespace
 
-Tally score_batch(const LossConfig& config, double mean_loss, const at::Tensor& outputs,
-                  const at::Tensor& targets) {
-  const int64_t samples = targets.size(0);
-  Tally tally{.samples = samples, .batches = 1, .loss = mean_loss * static_cast<double>(samples)};
-  const at::Tensor contiguous = outputs.detach().contiguous();
-  const Floats scores(contiguous.const_data_ptr<float>(), contiguous.numel());
-  const auto count = static_cast<size_t>(targets.numel());
+Scorer::Scorer(Device& device, LossConfig loss)
+    : device_(device), loss_(std::move(loss)), partial_(device.buffer<passes::Counts>(kMostWays)) {}
+
+void Scorer::score(const at::Tensor& mean_loss, const at::Tensor& outputs,
+                   const at::Tensor& targets, ScorePlace into) {
+  const at::Tensor scores = outputs.detach().contiguous();
+  const int64_t count = targets.numel();
+  passes::FoldScore fold{.partial = partial_.data(),
+                         .ways = std::min(count, kMostWays),
+                         .mean_loss = mean_loss.const_data_ptr<float>(),
+                         .samples = targets.size(0),
+                         .targets_per_sample = count / targets.size(0),
+                         .outputs = scores.const_data_ptr<float>(),
+                         .targets = nullptr,
+                         .score = into.score,
+                         .not_finite = into.not_finite};
   if (targets.is_floating_point()) {
-    score_reals(scores, {targets.const_data_ptr<float>(), count}, config.name == "bce", tally);
+    const bool binary = loss_.name == "bce";
+    device_.run(passes::CountReals{fold.outputs, targets.const_data_ptr<float>(), count, binary,
+                                   fold.ways, partial_.data()});
+    if (!binary && fold.targets_per_sample == 1) fold.targets = targets.const_data_ptr<float>();
   } else {
-    score_classes(scores, {targets.const_data_ptr<int64_t>(), count}, tally);
+    device_.run(passes::CountLabels{fold.outputs, targets.const_data_ptr<int64_t>(), count,
+                                    scores.numel() / count, fold.targets_per_sample, fold.ways,
+                                    partial_.data()});
   }
+  device_.run(fold);
+}
+
+/// A sample with several targets, such as a label for each pixel, counts by its share of them.
+Tally Scorer::tally_of(const passes::Score& score) const {
+  if (score.samples == 0) return {};
+  Tally tally{.samples = score.samples,
+              .batches = 1,
+              .loss = score.mean_loss * static_cast<double>(score.samples)};
+  const auto per_sample = static_cast<double>(score.targets_per_sample);
+  const bool counts_hits = target_kind_of(loss_) == TargetKind::kClass || loss_.name == "bce";
+  tally[counts_hits ? Metric::kAccuracy : Metric::kMae] = score.counts.first / per_sample;
+  tally[Metric::kTop5] = score.counts.second / per_sample;
+  tally[Metric::kRankTop1] = score.place_of_best < 1 ? 1 : 0;
+  tally[Metric::kRankTop5] = score.place_of_best < 5 ? 1 : 0;
   return tally;
 }
 

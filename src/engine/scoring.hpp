@@ -2,13 +2,25 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "stint/metrics/meter.hpp"
-#include "stint/model/model_config.hpp"
+#include "stint/engine/engine.hpp"
 
 namespace stint {
 
-/// One batch's loss, and every metric that goes with that kind of loss. `outputs` is float32.
-Tally score_batch(const LossConfig& config, double mean_loss, const at::Tensor& outputs,
-                  const at::Tensor& targets);
+/// Measures batches on the device.
+class Scorer {
+ public:
+  Scorer(Device& device, LossConfig loss);
+
+  /// `outputs` is float32.
+  void score(const at::Tensor& mean_loss, const at::Tensor& outputs, const at::Tensor& targets,
+             ScorePlace into);
+  /// The loss, and every metric that goes with that kind of loss.
+  Tally tally_of(const passes::Score& score) const;
+
+ private:
+  Device& device_;
+  LossConfig loss_;
+  Buffer<passes::Counts> partial_;
+};
 
 }  // namespace stint

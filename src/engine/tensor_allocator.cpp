@@ -22,8 +22,8 @@ class TensorAllocator final : public c10::Allocator {
     if (bytes == 0) return {nullptr, nullptr, release, c10::DeviceType::CPU};
     auto* raw = static_cast<unsigned char*>(std::malloc(bytes + kAlignment));
     if (raw == nullptr) {
-      throw Error(fmt::format("out of memory: cannot allocate a tensor of {}",
-                              rounded_size_text(static_cast<int64_t>(bytes))));
+      throw OutOfMemory(fmt::format("out of memory: cannot allocate a tensor of {}",
+                                    rounded_size_text(static_cast<int64_t>(bytes))));
     }
     const size_t gap = kAlignment - (reinterpret_cast<uintptr_t>(raw) % kAlignment);
     raw[gap - 1] = static_cast<unsigned char>(gap);

@@ -43,9 +43,16 @@ void check_match(const SafetensorsReader& file, const std::vector<TensorRef>& te
   if (!report.empty()) throw InputError("the weights do not fit the model:" + report);
 }
 
+void read_tensor(const SafetensorsReader& file, const TensorRef& tensor) {
+  if (tensor.spec.dtype != DType::kFloat32) return file.read_exactly(tensor);
+  file.read_floats(tensor.name, 0, tensor.floats());
+  if (!kernels::all_finite(tensor.floats()))
+    throw InputError(tensor.name + " holds NaN or infinity");
+}
+
 }  // namespace
 
-int64_t load_weights(const SafetensorsReader& file, std::vector<TensorRef> tensors,
+int64_t load_weights(const SafetensorsReader& file, Device& device, std::vector<TensorRef> tensors,
                      const std::vector<std::string>& skipped) {
   std::erase_if(tensors, [&](const TensorRef& tensor) {
     // PyTorch, too, does without the counters that older files lack.
@@ -54,14 +61,9 @@ int64_t load_weights(const SafetensorsReader& file, std::vector<TensorRef> tenso
   });
   check_match(file, tensors, skipped);
   for (const TensorRef& tensor : tensors) {
-    if (tensor.spec.dtype != DType::kFloat32) {
-      file.read_exactly(tensor);
-      continue;
-    }
-    file.read_floats(tensor.name, 0, tensor.floats());
-    if (!kernels::all_finite(tensor.floats())) {
-      throw InputError(tensor.name + " holds NaN or infinity");
-    }
+    device.on_host(tensor.bytes, [&](std::span<std::byte> bytes) {
+      read_tensor(file, {tensor.name, tensor.spec, bytes});
+    });
   }
   return std::ssize(tensors);
 }

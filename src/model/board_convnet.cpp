@@ -9,7 +9,7 @@ namespace {
 using namespace layers;
 using at::Tensor;
 
-struct Sizes {
+struct ConvnetSizes {
   int64_t tokens;
   int64_t width;
   int64_t inner_width;
@@ -17,9 +17,9 @@ struct Sizes {
   double dropout;
 };
 
-class Block : public torch::nn::Module {
+class BoardBlock : public torch::nn::Module {
  public:
-  explicit Block(const Sizes& sizes)
+  explicit BoardBlock(const ConvnetSizes& sizes)
       : conv1_(add<Conv>(*this, "conv1", ConvShape{sizes.width, sizes.inner_width, {3, 3}, 1, 1})),
         norm1_(add<BatchNorm>(*this, "bn1", sizes.inner_width)),
         conv2_(add<Conv>(*this, "conv2", ConvShape{sizes.inner_width, sizes.width, {3, 3}, 1, 1})),
@@ -42,11 +42,11 @@ class Block : public torch::nn::Module {
 
 class BoardConvnet final : public Model {
  public:
-  BoardConvnet(const ModelShapes& shapes, const Sizes& sizes)
+  BoardConvnet(const ModelShapes& shapes, const ConvnetSizes& sizes)
       : shapes_(shapes), embedding_(add<Embedding>(*this, "embedding", sizes.tokens, sizes.width)) {
     auto& blocks = add<Module>(*this, "blocks");
     for (int64_t i = 0; i < sizes.blocks; ++i)
-      blocks_.push_back(&add<Block>(blocks, std::to_string(i), sizes));
+      blocks_.push_back(&add<BoardBlock>(blocks, std::to_string(i), sizes));
     board_ = &add<Conv>(*this, "board",
                         ConvShape{.inputs = sizes.width,
                                   .outputs = sizes.width,
@@ -59,7 +59,7 @@ class BoardConvnet final : public Model {
 
   Tensor forward(const Tensor& inputs) override {
     Tensor x = embedding_(inputs).permute({0, 3, 1, 2});
-    for (const Block* block : blocks_) x = (*block)(x);
+    for (const BoardBlock* block : blocks_) x = (*block)(x);
     // A convolution as large as the board is a matrix product.
     x = linear(x.flatten(1), board_->weight.flatten(1), board_->bias);
     return shapes_.as_output((*score_)(x.relu()));
@@ -68,7 +68,7 @@ class BoardConvnet final : public Model {
  private:
   ModelShapes shapes_;
   const Embedding& embedding_;
-  std::vector<const Block*> blocks_;
+  std::vector<const BoardBlock*> blocks_;
   const Conv* board_;
   const Linear* score_;
 };
@@ -76,9 +76,9 @@ class BoardConvnet final : public Model {
 }  // namespace
 
 ModelBuilder configure_board_convnet(ModelOptions& options) {
-  const Sizes sizes{options.count("ntoken", 13), options.count("embed_dim", 32),
-                    options.count("inner_dim", 32), options.count("nlayers", 2, kMostLayers),
-                    options.rate("dropout", 0)};
+  const ConvnetSizes sizes{options.count("ntoken", 13), options.count("embed_dim", 32),
+                           options.count("inner_dim", 32), options.count("nlayers", 2, kMostLayers),
+                           options.rate("dropout", 0)};
   return [=](const ModelShapes& shapes) {
     if (shapes.input.size() != 2 || shapes.output.size() > 1)
       shapes.refuse("board_convnet", "takes a board of tokens, such as (8, 8), and gives scores");

@@ -13,7 +13,7 @@ namespace {
 using namespace layers;
 using at::Tensor;
 
-struct Sizes {
+struct TransformerSizes {
   int64_t tokens;
   int64_t width;
   int64_t heads;
@@ -25,7 +25,7 @@ struct Sizes {
 /// `nn.MultiheadAttention`, of a sequence with itself.
 class Attention : public torch::nn::Module {
  public:
-  explicit Attention(const Sizes& sizes)
+  explicit Attention(const TransformerSizes& sizes)
       : sizes_(sizes), out_(add<Linear>(*this, "out_proj", sizes.width, sizes.width)) {
     const double bound = std::sqrt(6.0 / static_cast<double>(4 * sizes.width));
     weight_ = register_parameter("in_proj_weight",
@@ -45,7 +45,7 @@ class Attention : public torch::nn::Module {
   }
 
  private:
-  Sizes sizes_;
+  TransformerSizes sizes_;
   const Linear& out_;
   Tensor weight_;
   Tensor bias_;
@@ -54,7 +54,7 @@ class Attention : public torch::nn::Module {
 /// `nn.TransformerEncoderLayer`, with its defaults: ReLU, and the norms after the sums.
 class EncoderLayer : public torch::nn::Module {
  public:
-  explicit EncoderLayer(const Sizes& sizes)
+  explicit EncoderLayer(const TransformerSizes& sizes)
       : attention_(add<Attention>(*this, "self_attn", sizes)),
         linear1_(add<Linear>(*this, "linear1", sizes.width, sizes.inner_width)),
         linear2_(add<Linear>(*this, "linear2", sizes.inner_width, sizes.width)),
@@ -79,7 +79,7 @@ class EncoderLayer : public torch::nn::Module {
 
 class BoardTransformer final : public Model {
  public:
-  BoardTransformer(const ModelShapes& shapes, const Sizes& sizes)
+  BoardTransformer(const ModelShapes& shapes, const TransformerSizes& sizes)
       : shapes_(shapes),
         embedding_(add<Embedding>(*this, "embedding", sizes.tokens, sizes.width)),
         position_(add<Embedding>(*this, "position", element_count(shapes.input), sizes.width)) {
@@ -108,12 +108,12 @@ class BoardTransformer final : public Model {
 }  // namespace
 
 ModelBuilder configure_board_transformer(ModelOptions& options) {
-  const Sizes sizes{options.count("ntoken", 13),
-                    options.count("embed_dim", 32),
-                    options.count("nhead", 4),
-                    options.count("ff_dim", 64),
-                    options.count("nlayers", 2, kMostLayers),
-                    options.rate("dropout", 0)};
+  const TransformerSizes sizes{options.count("ntoken", 13),
+                               options.count("embed_dim", 32),
+                               options.count("nhead", 4),
+                               options.count("ff_dim", 64),
+                               options.count("nlayers", 2, kMostLayers),
+                               options.rate("dropout", 0)};
   if (sizes.width % sizes.heads != 0) {
     throw InputError(fmt::format("model-config: embed_dim {} is not a multiple of nhead {}",
                                  sizes.width, sizes.heads));

@@ -25,8 +25,12 @@ at::Tensor mean_loss(const LossConfig& config, const at::Tensor& outputs,
                      const at::Tensor& targets) {
   constexpr int64_t kNoLabel = -100;
   if (config.name == "cross-entropy") {
-    return at::cross_entropy_loss(outputs, targets, {}, at::Reduction::Mean, kNoLabel,
-                                  config.label_smoothing);
+    // A GPU would add up a loss per pixel in no fixed order.
+    const bool per_pixel = outputs.dim() > 2;
+    const at::Tensor loss = at::cross_entropy_loss(
+        outputs, targets, {}, per_pixel ? at::Reduction::None : at::Reduction::Mean, kNoLabel,
+        config.label_smoothing);
+    return per_pixel ? loss.mean() : loss;
   }
   if (config.name == "bce") return at::binary_cross_entropy_with_logits(outputs, targets);
   if (config.name == "l1") return at::l1_loss(outputs, targets);

@@ -29,8 +29,8 @@ class Mlp final : public Model {
     const double rate = is_training() ? dropout_ : 0;
     at::Tensor x = inputs.reshape({inputs.size(0), -1});
     for (const Linear* layer : std::span(linears_).first(linears_.size() - 1)) {
-      x = Autocast::is_on() ? at::dropout((*layer)(x).relu(), rate, is_training())
-                            : dense_relu_dropout(x, layer->weight, layer->bias, rate);
+      x = runs_in_cpu_fp32(x) ? dense_relu_dropout(x, layer->weight, layer->bias, rate)
+                              : at::dropout((*layer)(x).relu(), rate, is_training());
     }
     return shapes_.as_output((*linears_.back())(x));
   }

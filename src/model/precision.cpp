@@ -6,21 +6,24 @@
 
 namespace stint {
 
-Autocast::Autocast(const std::string& precision) {
+Autocast::Autocast(const std::string& precision, at::DeviceType device) : device_(device) {
   if (precision == "fp32") return;
-  at::autocast::set_autocast_dtype(at::kCPU, precision == "bf16" ? at::kBFloat16 : at::kHalf);
+  at::autocast::set_autocast_dtype(device, precision == "bf16" ? at::kBFloat16 : at::kHalf);
   // The weights change behind libtorch's back, so no cast of them may be kept.
   at::autocast::set_autocast_cache_enabled(false);
-  at::autocast::set_autocast_enabled(at::kCPU, true);
+  at::autocast::set_autocast_enabled(device, true);
 }
 
-Autocast::~Autocast() { at::autocast::set_autocast_enabled(at::kCPU, false); }
+Autocast::~Autocast() { at::autocast::set_autocast_enabled(device_, false); }
 
-bool Autocast::is_on() { return at::autocast::is_autocast_enabled(at::kCPU); }
+bool runs_in_cpu_fp32(const at::Tensor& input) {
+  return input.is_cpu() && !at::autocast::is_autocast_enabled(at::kCPU);
+}
 
 at::Tensor autocast_product(const Product& native, const Product& in_fp32, const at::Tensor& input,
                             const at::Tensor& weight, const at::Tensor& bias) {
-  if (!Autocast::is_on()) return in_fp32(input, weight, bias);
+  if (runs_in_cpu_fp32(input)) return in_fp32(input, weight, bias);
+  if (!input.is_cpu()) return native(input, weight, bias);
   const at::ScalarType narrow = at::autocast::get_autocast_dtype(at::kCPU);
   if (narrow == at::kBFloat16 && has_bf16_units()) return native(input, weight, bias);
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCPU);

@@ -28,10 +28,9 @@ Tensor by_channel(const Tensor& values, const Tensor& input) {
 /// Takes the statistics of all ranks as given, and allows for them in the backward pass.
 struct Standardise : torch::autograd::Function<Standardise> {
   static Tensor forward(AutogradContext* context, const Tensor& input, const Tensor& mean,
-                        const Tensor& inverse_deviation, double count) {
+                        const Tensor& inverse_deviation, const Tensor& count) {
     Tensor output = (input - by_channel(mean, input)) * by_channel(inverse_deviation, input);
-    context->save_for_backward({output, inverse_deviation});
-    context->saved_data["count"] = count;
+    context->save_for_backward({output, inverse_deviation, count});
     return output;
   }
 
@@ -42,7 +41,7 @@ struct Standardise : torch::autograd::Function<Standardise> {
     const std::vector<int64_t> axes = other_axes(output);
     const Tensor means =
         current->gather(at::stack({gradient.sum(axes), (gradient * output).sum(axes)})).sum(0) /
-        context->saved_data["count"].toDouble();
+        saved[2];
     return {(gradient - by_channel(means[0], output) - (output * by_channel(means[1], output))) *
                 by_channel(saved[1], output),
             {},
@@ -65,7 +64,7 @@ bool SyncedNorms::is_on() { return current != nullptr; }
 Tensor SyncedNorms::gather(const Tensor& own) const {
   std::vector<int64_t> shape = own.sizes().vec();
   shape.insert(shape.begin(), ranks_.size());
-  const Tensor all = at::zeros(shape, at::kFloat);
+  const Tensor all = at::zeros(shape, own.options().dtype(at::kFloat));
   if (has_samples_) all[ranks_.rank()].copy_(own);
   ranks_.all_gather({all.data_ptr<float>(), static_cast<size_t>(all.numel())});
   return all.to(at::kDouble);
@@ -80,14 +79,14 @@ Tensor SyncedNorms::normalise(const Tensor& input, const Tensor& weight, const T
   const std::vector<Tensor> ranks =
       current->gather(at::stack({at::full_like(own_mean, own_count), own_mean, own_variance}))
           .unbind(1);
-  const auto count = ranks[0].sum(0)[0].item<double>();
-  const Tensor shares = ranks[0] / std::max(count, 1.0);
+  const Tensor count = ranks[0].sum(0);
+  const Tensor divisor = count.clamp_min(1);
+  const Tensor shares = ranks[0] / divisor;
   const Tensor mean = (shares * ranks[1]).sum(0);
   const Tensor variance = (shares * (ranks[2] + (ranks[1] - mean).square())).sum(0);
   running_mean.lerp_(mean.to(at::kFloat), momentum);
   running_var.lerp_((variance * count / (count - 1)).to(at::kFloat), momentum);
-  const Tensor standard =
-      Standardise::apply(wide, mean, (variance + eps).rsqrt(), std::max(count, 1.0));
+  const Tensor standard = Standardise::apply(wide, mean, (variance + eps).rsqrt(), divisor);
   return ((standard * by_channel(weight, input)) + by_channel(bias, input)).to(input.scalar_type());
 }
 

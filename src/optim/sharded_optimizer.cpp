@@ -3,18 +3,21 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include <cmath>
-#include <numeric>
-
 #include "stint/base/error.hpp"
 #include "stint/base/text.hpp"
-#include "stint/device/kernels.hpp"
 
 namespace stint {
 namespace {
 
-std::string piece_prefix(const Segment& segment, const std::string& slot) {
-  return fmt::format("{}:{}:", segment.name, slot);
+/// Appends what the shard has of one tensor.
+void add_own_parts(Range elements, int64_t tensor, const std::vector<Range>& shard,
+                   std::vector<passes::Stretch>& parts) {
+  int64_t own_begin = 0;
+  for (const Range piece : shard) {
+    if (const Range both = intersect(elements, piece); !both.empty())
+      parts.push_back({both, own_begin + both.begin - piece.begin, tensor});
+    own_begin += piece.size();
+  }
 }
 
 /// Reads what the file has of `wanted` into `into`, and returns how many elements that was.
@@ -36,94 +39,101 @@ int64_t read_overlap(const SafetensorsReader& file, const std::string& prefix, R
 
 }  // namespace
 
-ShardedOptimizer::ShardedOptimizer(const OptimizerConfig& config, FlatLayout layout, Range shard,
-                                   MergeBits merge)
-    : config_(with_defaults(config)),
-      rule_(make_update_rule(config_)),
+ShardedOptimizer::ShardedOptimizer(Device& device, const OptimizerConfig& config, FlatLayout layout,
+                                   const std::vector<Range>& shard, MergeWords merge)
+    : device_(device),
+      config_(with_defaults(config)),
       layout_(std::move(layout)),
-      shard_(shard),
-      norms_(layout_, shard, std::move(merge)),
-      slot_names_(rule_->slots()),
-      updates_(layout_.segments().size()) {
-  while (slots_.size() < slot_names_.size()) slots_.emplace_back(shard.size());
+      clipped_scale_(device.buffer<float>(1)),
+      slot_names_(slot_names(config_)),
+      updates_(layout_.segments().size()),
+      steps_(updates_.size() + 1, {.rule = passes::TensorStep::Rule::kAdd}),
+      uploader_(device, static_cast<int64_t>(std::span(steps_).size_bytes())) {
+  for (int64_t i = 0; i < std::ssize(updates_); ++i)
+    add_own_parts(layout_.segments()[i].elements, i, shard, parts_);
+  std::vector<passes::Stretch> all = parts_;
+  add_own_parts(layout_.statistics(), std::ssize(updates_), shard, all);
+  stretches_ = device.buffer_of(cut_stretches(all, passes::kChunk));
+  if (clips() || config_.name == "lamb") norms_.emplace(device, layout_, parts_, std::move(merge));
+  int64_t own = 0;
+  for (const Range piece : shard) own += piece.size();
+  while (slots_.size() < slot_names_.size()) slots_.push_back(device.buffer<float>(own));
 }
 
-Range ShardedOptimizer::own_part(const Segment& segment) const {
-  const Range both = intersect(segment.elements, shard_);
-  return {both.begin - segment.elements.begin, both.end - segment.elements.begin};
-}
-
-std::optional<double> ShardedOptimizer::update(double lr, std::span<float> gradient,
-                                               std::span<float> weights,
-                                               const std::vector<bool>& used, double loss_scale) {
-  double scale = 1 / loss_scale;
-  std::optional<double> norm;
-  if (config_.clip_grad_norm) {
-    const std::vector<double> squares = norms_.squares({gradient}).front();
-    norm = scale * std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0));
-    scale *= std::min(1.0, *config_.clip_grad_norm / (*norm + 1e-6));
-  }
-  std::vector<std::pair<size_t, UpdateSlice>> slices;
+const passes::TensorStep* ShardedOptimizer::send_steps(double lr, const std::vector<bool>& used) {
   for (size_t i = 0; i < updates_.size(); ++i) {
-    if (!used[i]) continue;
-    ++updates_[i];
-    const Segment& segment = layout_.segments()[i];
-    const Range part = own_part(segment);
-    if (part.empty()) continue;
-    const bool spared = config_.no_bias_decay && segment.shape.size() < 2;
-    UpdateSlice slice{view(gradient, segment, part),
-                      view(weights, segment, part),
-                      {},
-                      updates_[i],
-                      scale,
-                      spared ? 0 : config_.weight_decay.value_or(0)};
-    for (const Buffer<float>& slot : slots_)
-      slice.slots.push_back(view(slot.span(), segment, part));
-    rule_->apply(lr, slice);
-    if (rule_->needs_norms()) slices.emplace_back(i, std::move(slice));
+    const bool spared = config_.no_bias_decay && layout_.segments()[i].shape.size() < 2;
+    const double decay = spared ? 0 : config_.weight_decay.value_or(0);
+    steps_[i] = used[i] ? tensor_step(config_, lr, updates_[i] + 1, decay) : passes::TensorStep{};
   }
-  if (rule_->needs_norms()) {
-    const auto squares = norms_.squares({weights, gradient});
-    for (const auto& [i, slice] : slices)
-      rule_->finish(lr, slice, std::sqrt(squares[0][i]), std::sqrt(squares[1][i]));
-  }
-  if (const Range own = intersect(layout_.statistics(), shard_); !own.empty()) {
-    const std::span<float> statistics = weights.subspan(own.begin - shard_.begin, own.size());
-    kernels::add(statistics, gradient.subspan(own.begin - shard_.begin, own.size()), statistics);
-  }
-  return norm;
+  uploader_.send(std::as_writable_bytes(std::span(steps_)));
+  return reinterpret_cast<const passes::TensorStep*>(uploader_.take());
 }
 
-std::vector<TensorRef> ShardedOptimizer::pieces() const {
-  std::vector<TensorRef> pieces;
-  for (size_t slot = 0; slot < slots_.size(); ++slot) {
-    for (const Segment& segment : layout_.segments()) {
-      const Range part = own_part(segment);
-      if (part.empty()) continue;
-      pieces.push_back(TensorRef::of_floats(
-          piece_prefix(segment, slot_names_[slot]) + std::to_string(part.begin), {part.size()},
-          view(slots_[slot].span(), segment, part)));
-    }
+void ShardedOptimizer::update(const UpdateRequest& request, const std::vector<bool>& used) {
+  const int64_t tensors = std::ssize(updates_);
+  const double unscale = 1 / request.loss_scale;
+  const passes::UpdateTarget target{
+      stretches_.data(), stretches_.size(),       send_steps(request.lr, used),
+      request.skip,      request.gradient.data(), request.weights.data()};
+  passes::Update pass{target, {}, static_cast<float>(unscale), nullptr};
+  for (size_t slot = 0; slot < slots_.size(); ++slot) pass.slots[slot] = slots_[slot].data();
+  if (norms_ && config_.clip_grad_norm) {
+    device_.run(passes::ClipScale{norms_->squares({request.gradient}).data(), tensors, unscale,
+                                  *config_.clip_grad_norm, request.gradient_norm,
+                                  clipped_scale_.data()});
+    pass.clipped_scale = clipped_scale_.data();
+  }
+  device_.run(pass);
+  if (norms_ && config_.name == "lamb") {
+    const double* squares = norms_->squares({request.weights, request.gradient}).data();
+    device_.run(passes::LambFinish{target, request.lr, squares, squares + tensors});
+  }
+}
+
+void ShardedOptimizer::count_update(const std::vector<bool>& used) {
+  for (size_t i = 0; i < updates_.size(); ++i) updates_[i] += used[i] ? 1 : 0;
+}
+
+std::vector<ShardedOptimizer::Piece> ShardedOptimizer::pieces_of(size_t slot) const {
+  std::vector<Piece> pieces;
+  for (const auto& [elements, own_begin, tensor] : parts_) {
+    const Segment& segment = layout_.segments()[tensor];
+    const int64_t first = elements.begin - segment.elements.begin;
+    pieces.push_back({fmt::format("{}:{}:", segment.name, slot_names_[slot]),
+                      {first, first + elements.size()},
+                      {own_begin, own_begin + elements.size()}});
   }
   return pieces;
 }
 
-void ShardedOptimizer::load_pieces(FileSystem& file_system, const std::vector<Path>& files,
-                                   bool may_lack) {
-  int64_t missing = 0;
-  for (const TensorRef& piece : pieces()) missing += element_count(piece.spec.shape);
-  for (auto path = files.begin(); path != files.end() && missing > 0; ++path) {
-    const SafetensorsReader file(file_system, *path);
-    for (size_t slot = 0; slot < slots_.size(); ++slot) {
-      for (const Segment& segment : layout_.segments()) {
-        const Range part = own_part(segment);
-        if (part.empty()) continue;
-        missing -= read_overlap(file, piece_prefix(segment, slot_names_[slot]), part,
-                                view(slots_[slot].span(), segment, part));
-      }
+std::vector<TensorRef> ShardedOptimizer::pieces() const {
+  std::vector<TensorRef> tensors;
+  for (size_t slot = 0; slot < slots_.size(); ++slot) {
+    for (const auto& [prefix, elements, own] : pieces_of(slot)) {
+      tensors.push_back(TensorRef::of_floats(prefix + std::to_string(elements.begin), {own.size()},
+                                             part_of(slots_[slot].span(), own)));
     }
   }
-  if (missing != 0 && !may_lack) throw Error("its optimizer state does not match the model");
+  return tensors;
+}
+
+void ShardedOptimizer::load_pieces(FileSystem& file_system, const std::vector<Path>& files,
+                                   bool may_lack) {
+  for (size_t slot = 0; slot < slots_.size(); ++slot) {
+    const std::vector<Piece> wanted = pieces_of(slot);
+    int64_t missing = 0;
+    for (const Piece& piece : wanted) missing += piece.own.size();
+    device_.on_host(std::as_writable_bytes(slots_[slot].span()), [&](std::span<std::byte> bytes) {
+      const std::span<float> state = TensorRef{{}, {}, bytes}.floats();
+      for (auto path = files.begin(); path != files.end() && missing > 0; ++path) {
+        const SafetensorsReader file(file_system, *path);
+        for (const auto& [prefix, elements, own] : wanted)
+          missing -= read_overlap(file, prefix, elements, part_of(state, own));
+      }
+    });
+    if (missing != 0 && !may_lack) throw Error("its optimizer state does not match the model");
+  }
 }
 
 Json ShardedOptimizer::save() const {

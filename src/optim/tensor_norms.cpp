@@ -1,54 +1,56 @@
 #include "stint/optim/tensor_norms.hpp"
 
-#include <bit>
-
-#include "stint/device/kernels.hpp"
-
 namespace stint {
 
-using kernels::kBlock;
+using passes::kBlock;
 
-TensorNorms::TensorNorms(const FlatLayout& layout, Range shard, MergeBits merge)
-    : shard_(shard), merge_(std::move(merge)) {
-  int64_t blocks = 0;
-  for (const Segment& segment : layout.segments()) {
-    const int64_t count =
-        divide_up(segment.elements.end, kBlock) - (segment.elements.begin / kBlock);
-    tensors_.push_back({segment.elements, {blocks, blocks + count}});
-    blocks += count;
+std::vector<passes::Stretch> cut_stretches(std::span<const passes::Stretch> stretches,
+                                           int64_t most) {
+  std::vector<passes::Stretch> cut;
+  for (const auto& [elements, own_begin, tensor] : stretches) {
+    for (int64_t at = elements.begin; at < elements.end; at = cut.back().elements.end) {
+      cut.push_back({{at, std::min(elements.end, ((at / most) + 1) * most)},
+                     own_begin + at - elements.begin,
+                     tensor});
+    }
   }
+  return cut;
 }
 
-std::vector<std::vector<double>> TensorNorms::squares(
-    std::initializer_list<std::span<const float>> shards) {
-  const int64_t blocks = tensors_.back().blocks.end;
-  sums_.assign(shards.size() * blocks, 0);
-  int64_t first = 0;
-  for (const std::span<const float> values : shards) {
-    for (const Tensor& tensor : tensors_) {
-      const Range own = intersect(tensor.elements, shard_);
-      for (int64_t at = own.begin; at < own.end;) {
-        const int64_t end = std::min(own.end, ((at / kBlock) + 1) * kBlock);
-        const int64_t block =
-            tensor.blocks.begin + (at / kBlock) - (tensor.elements.begin / kBlock);
-        sums_[first + block] = std::bit_cast<uint64_t>(
-            kernels::sum_of_squares(values.subspan(at - shard_.begin, end - at)));
-        at = end;
-      }
-    }
-    first += blocks;
+TensorNorms::TensorNorms(Device& device, const FlatLayout& layout,
+                         std::span<const passes::Stretch> own, MergeWords merge)
+    : device_(device),
+      merge_(std::move(merge)),
+      stretches_(device.buffer_of(cut_stretches(own, kBlock))) {
+  constexpr int64_t kMostVectors = 2;
+  std::vector<Range> blocks;
+  std::vector<int64_t> shifts;
+  for (const Segment& segment : layout.segments()) {
+    shifts.push_back(block_count_ - (segment.elements.begin / kBlock));
+    blocks.push_back({block_count_, shifts.back() + divide_up(segment.elements.end, kBlock)});
+    block_count_ = blocks.back().end;
   }
-  merge_(sums_);
+  blocks_ = device.buffer_of(blocks);
+  shifts_ = device.buffer_of(shifts);
+  sums_ = device.buffer<double>(kMostVectors * block_count_);
+  squares_ = device.buffer<double>(kMostVectors * blocks_.size());
+}
 
-  std::vector<std::vector<double>> squares(shards.size());
-  auto sum = sums_.begin();
-  for (std::vector<double>& of_vector : squares) {
-    for (const Tensor& tensor : tensors_) {
-      double& total = of_vector.emplace_back(0);
-      for (int64_t i = 0; i < tensor.blocks.size(); ++i) total += std::bit_cast<double>(*sum++);
-    }
+std::span<const double> TensorNorms::squares(
+    std::initializer_list<std::span<const float>> vectors) {
+  const std::span<double> sums = sums_.span().first(vectors.size() * block_count_);
+  device_.zero(sums);
+  for (int64_t i = 0; i < std::ssize(vectors); ++i) {
+    device_.run(passes::BlockSquares{stretches_.data(), stretches_.size(), shifts_.data(),
+                                     vectors.begin()[i].data(), sums.data() + (i * block_count_)});
   }
-  return squares;
+  merge_({reinterpret_cast<uint64_t*>(sums.data()), sums.size()});
+  for (int64_t i = 0; i < std::ssize(vectors); ++i) {
+    device_.run(passes::TensorSquares{blocks_.data(), blocks_.size(),
+                                      sums.data() + (i * block_count_),
+                                      squares_.data() + (i * blocks_.size())});
+  }
+  return squares_.span().first(vectors.size() * blocks_.size());
 }
 
 }  // namespace stint

@@ -2,94 +2,7 @@
 
 #include <cmath>
 
-#include "stint/base/error.hpp"
-#include "stint/device/kernels.hpp"
-
 namespace stint {
-namespace {
-
-Moments moments_of(const OptimizerConfig& config, const UpdateSlice& slice) {
-  return {.gradient_scale = static_cast<float>(slice.gradient_scale),
-          .beta1_complement = static_cast<float>(1 - config.betas[0]),
-          .beta2 = static_cast<float>(config.betas[1]),
-          .beta2_complement = static_cast<float>(1 - config.betas[1]),
-          .eps = static_cast<float>(config.eps.value_or(0))};
-}
-
-/// Also AdamW, whose decay shrinks the weights instead of joining the gradient.
-class Adam final : public UpdateRule {
- public:
-  explicit Adam(OptimizerConfig config) : config_(std::move(config)) {}
-
-  std::vector<std::string> slots() const override { return {"exp_avg", "exp_avg_sq"}; }
-
-  void apply(double lr, const UpdateSlice& slice) const override {
-    const auto [beta1, beta2] = config_.betas;
-    const auto t = static_cast<double>(slice.updates);
-    const bool decoupled = config_.name == "adamw";
-    const AdamStep step{
-        .moments = moments_of(config_, slice),
-        .step_size = static_cast<float>(lr / (1 - std::pow(beta1, t))),
-        .inverse_root_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, t))),
-        .weight_decay = static_cast<float>(decoupled ? 0 : slice.weight_decay),
-        .weight_scale = static_cast<float>(decoupled ? 1 - (lr * slice.weight_decay) : 1)};
-    kernels::adam(step, slice.gradient, slice.weight, slice.slots[0], slice.slots[1]);
-  }
-
- private:
-  OptimizerConfig config_;
-};
-
-/// You et al. (2019), with no bias correction.
-class Lamb final : public UpdateRule {
- public:
-  explicit Lamb(OptimizerConfig config) : config_(std::move(config)) {}
-
-  std::vector<std::string> slots() const override { return {"exp_avg", "exp_avg_sq"}; }
-
-  void apply(double /*lr*/, const UpdateSlice& slice) const override {
-    kernels::lamb({moments_of(config_, slice), static_cast<float>(slice.weight_decay)},
-                  slice.gradient, slice.weight, slice.slots[0], slice.slots[1]);
-  }
-
-  bool needs_norms() const override { return true; }
-
-  void finish(double lr, const UpdateSlice& slice, double weight_norm,
-              double direction_norm) const override {
-    constexpr double kLargestNorm = 10;
-    const double trust = weight_norm == 0 || direction_norm == 0
-                             ? 1
-                             : std::min(weight_norm, kLargestNorm) / direction_norm;
-    kernels::sgd({.lr = static_cast<float>(lr * trust)}, slice.gradient, slice.weight);
-  }
-
- private:
-  OptimizerConfig config_;
-};
-
-class Sgd final : public UpdateRule {
- public:
-  explicit Sgd(double momentum) : momentum_(momentum) {}
-
-  std::vector<std::string> slots() const override {
-    if (momentum_ == 0) return {};
-    return {"momentum_buffer"};
-  }
-
-  void apply(double lr, const UpdateSlice& slice) const override {
-    const SgdStep step{.lr = static_cast<float>(lr),
-                       .momentum = static_cast<float>(momentum_),
-                       .weight_decay = static_cast<float>(slice.weight_decay),
-                       .gradient_scale = static_cast<float>(slice.gradient_scale)};
-    if (slice.slots.empty()) return kernels::sgd(step, slice.gradient, slice.weight);
-    kernels::momentum(step, slice.gradient, slice.weight, slice.slots[0]);
-  }
-
- private:
-  double momentum_;
-};
-
-}  // namespace
 
 OptimizerConfig with_defaults(OptimizerConfig config) {
   config.weight_decay = config.weight_decay.value_or(config.name == "adamw" ? 0.01 : 0);
@@ -99,11 +12,41 @@ OptimizerConfig with_defaults(OptimizerConfig config) {
 
 std::vector<std::string> optimizer_names() { return {"adam", "adamw", "lamb", "sgd"}; }
 
-std::unique_ptr<UpdateRule> make_update_rule(const OptimizerConfig& config) {
-  if (config.name == "adam" || config.name == "adamw") return std::make_unique<Adam>(config);
-  if (config.name == "lamb") return std::make_unique<Lamb>(config);
-  if (config.name == "sgd") return std::make_unique<Sgd>(config.momentum);
-  throw InputError("unknown optimizer " + config.name);
+std::vector<std::string> slot_names(const OptimizerConfig& config) {
+  if (config.name != "sgd") return {"exp_avg", "exp_avg_sq"};
+  if (config.momentum != 0) return {"momentum_buffer"};
+  return {};
+}
+
+passes::TensorStep tensor_step(const OptimizerConfig& config, double lr, int64_t updates,
+                               double weight_decay) {
+  using Rule = passes::TensorStep::Rule;
+  if (config.name == "sgd") {
+    return {.rule = config.momentum == 0 ? Rule::kSgd : Rule::kMomentum,
+            .sgd = {.lr = static_cast<float>(lr),
+                    .momentum = static_cast<float>(config.momentum),
+                    .weight_decay = static_cast<float>(weight_decay)}};
+  }
+  const auto [beta1, beta2] = config.betas;
+  const Moments moments{.gradient_scale = 1,
+                        .beta1_complement = static_cast<float>(1 - beta1),
+                        .beta2 = static_cast<float>(beta2),
+                        .beta2_complement = static_cast<float>(1 - beta2),
+                        .eps = static_cast<float>(config.eps.value_or(0))};
+  // You et al. (2019), with no bias correction.
+  if (config.name == "lamb")
+    return {.rule = Rule::kLamb, .lamb = {moments, static_cast<float>(weight_decay)}};
+
+  // AdamW's decay shrinks the weights instead of joining the gradient.
+  const bool decoupled = config.name == "adamw";
+  const auto t = static_cast<double>(updates);
+  return {
+      .rule = Rule::kAdam,
+      .adam = {.moments = moments,
+               .step_size = static_cast<float>(lr / (1 - std::pow(beta1, t))),
+               .inverse_root_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, t))),
+               .weight_decay = static_cast<float>(decoupled ? 0 : weight_decay),
+               .weight_scale = static_cast<float>(decoupled ? 1 - (lr * weight_decay) : 1)}};
 }
 
 }  // namespace stint

@@ -11,6 +11,7 @@
 
 #include "stint/base/environment.hpp"
 #include "stint/base/error.hpp"
+#include "stint/base/link.hpp"
 #include "stint/base/log.hpp"
 #include "stint/base/text.hpp"
 
@@ -42,6 +43,34 @@ void see_that_mpirun_ends() {
   ::_exit(0);
 }
 
+[[noreturn]] void leave(const std::string& reason, ExitCode code) {
+  constexpr std::chrono::milliseconds kForTheLink{500};
+  constexpr unsigned kSecondsToAbort = 10;
+  // The log may be on the file system that hangs.
+  std::signal(SIGALRM, [](int) { std::_Exit(static_cast<int>(ExitCode::kRunAgain)); });
+  ::alarm(1);
+  see_that_mpirun_ends();
+  log::write(log::Level::kError,
+             code == ExitCode::kRunAgain
+                 ? reason + ". Run the same command again to go on from the last checkpoint"
+                 : reason);
+  ::alarm(kSecondsToAbort);
+  Link& link = rank_link();
+  link.cut = true;
+  if (link.mutex.try_lock_for(kForTheLink) && link.abort) link.abort();
+  std::_Exit(static_cast<int>(code));
+}
+
+void check_link() {
+  Link& link = rank_link();
+  std::optional<Error> failure;
+  // A thread that is using the link sees a failure itself.
+  if (const std::unique_lock lock(link.mutex, std::try_to_lock); lock && link.failure)
+    failure = link.failure();
+  if (failure)
+    leave(fmt::format("after step {}: {}", phases().step.load(), failure->what()), failure->code());
+}
+
 }  // namespace
 
 Watchdog::Watchdog(double timeout, bool is_root)
@@ -50,6 +79,7 @@ Watchdog::Watchdog(double timeout, bool is_root)
       is_root_(is_root),
       watches_{{{&phases().main}, {&phases().background}}},
       ticker_(period_, [this] {
+        check_link();
         for (Watch& watch : watches_) check(watch);
       }) {}
 
@@ -66,16 +96,10 @@ void Watchdog::check(Watch& watch) const {
   const double waiting_share = is_root_ ? 0.85 : 0.95;
   if (watch.stalled < timeout_ * (waiting ? waiting_share : 0.75)) return;
 
-  // The log may be on the file system that hangs.
-  std::signal(SIGALRM, [](int) { std::_Exit(static_cast<int>(ExitCode::kRunAgain)); });
-  ::alarm(1);
-  see_that_mpirun_ends();
-  log::write(log::Level::kError,
-             fmt::format("hung for {:.1f} s after step {}, while {}{} (--hang-timeout is {}). Run "
-                         "the same command again to go on from the last checkpoint",
-                         watch.stalled, phases().step.load(), phase,
-                         waiting ? ", waiting for another rank" : "", duration_text(timeout_)));
-  std::_Exit(static_cast<int>(ExitCode::kRunAgain));
+  leave(fmt::format("hung for {:.1f} s after step {}, while {}{} (--hang-timeout is {})",
+                    watch.stalled, phases().step.load(), phase,
+                    waiting ? ", waiting for another rank" : "", duration_text(timeout_)),
+        ExitCode::kRunAgain);
 }
 
 }  // namespace stint

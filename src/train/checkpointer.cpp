@@ -26,7 +26,7 @@ Checkpointer::Checkpointer(Communicator ranks, const TrainConfig& config, RunDir
       run_record_(std::move(run_record)),
       committed_(committed),
       timer_(config.save_time),
-      saver_(ranks_, directory.files(), directory.store(), config.keep_last,
+      saver_(ranks_, state.device, directory.files(), directory.store(), config.keep_last,
              [&state] { state.metrics.sync(); }) {
   saver_.reserve(state.payloads(ranks_, run_record_));
 }

@@ -5,35 +5,20 @@
 namespace stint {
 namespace {
 
-/// Visits every number of the message in one fixed order.
-template <typename Visit>
-void for_each_number(RoundMessage& message, Visit visit) {
-  visit(message.control.stop_reasons);
-  visit(message.control.seconds);
-  for (Tally& lane : message.lanes) {
-    visit(lane.samples);
-    visit(lane.batches);
-    visit(lane.loss);
-    for (double& sum : lane.sums) visit(sum);
-  }
-  for (int64_t& counter : message.counters) visit(counter);
-}
-
 template <typename Visit>
 void for_each_flag(RoundMessage& message, Visit visit) {
   Control& c = message.control;
-  for (bool* flag : {&c.save_due, &c.saver_busy, &c.directory_lost, &c.lane_failed, &c.not_finite,
-                     &c.skipped_images}) {
+  for (bool* flag :
+       {&c.save_due, &c.saver_busy, &c.directory_lost, &c.lane_failed, &c.skipped_images})
     visit(*flag);
-  }
   for (auto&& flag : message.used) visit(flag);
 }
 
 }  // namespace
 
 void RoundMessage::merge(const Communicator& ranks) {
-  std::vector<uint64_t> words;
-  for_each_number(*this, [&](auto value) { words.push_back(std::bit_cast<uint64_t>(value)); });
+  std::vector<uint64_t> words{control.stop_reasons, std::bit_cast<uint64_t>(control.seconds)};
+  const size_t first_flags = words.size();
   size_t bit = 0;
   for_each_flag(*this, [&](bool flag) {
     if (bit % 64 == 0) words.push_back(0);
@@ -42,11 +27,11 @@ void RoundMessage::merge(const Communicator& ranks) {
 
   ranks.merge_bits(words);
 
-  size_t word = 0;
-  for_each_number(*this, [&]<typename T>(T& value) { value = std::bit_cast<T>(words[word++]); });
+  control.stop_reasons = words[0];
+  control.seconds = std::bit_cast<double>(words[1]);
   bit = 0;
   for_each_flag(*this, [&](auto&& flag) {
-    flag = ((words[word + (bit / 64)] >> (bit % 64)) & 1U) != 0;
+    flag = ((words[first_flags + (bit / 64)] >> (bit % 64)) & 1U) != 0;
     ++bit;
   });
 }

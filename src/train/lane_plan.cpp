@@ -85,4 +85,23 @@ void settle_lanes_and_threads(const World& world, FileSystem& files, const Json*
   config.threads = threads;
 }
 
+void advising_on_memory(const TrainConfig& config, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const OutOfMemory& error) {
+    if (config.batch_size == 1) throw;
+    const int64_t global = config.lanes() * config.batch_size;
+    int64_t smaller = config.batch_size / 2;
+    while (global % smaller != 0) --smaller;
+    throw Error(fmt::format(
+        "{}\nSmaller lanes need less memory, and keep the global batch: try --batch-size {} "
+        "--global-batch-size {}{}. If the run has a checkpoint, add --allow-change batch-size",
+        error.what(), smaller, global,
+        config.schedule.scale_lr ? fmt::format(" --lr {}, since --scale-lr goes by the lanes",
+                                               config.schedule.lr * static_cast<double>(smaller) /
+                                                   static_cast<double>(config.batch_size))
+                                 : ""));
+  }
+}
+
 }  // namespace stint

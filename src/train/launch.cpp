@@ -41,6 +41,7 @@ class Launch {
 
   void end_in_order() {
     if (directory_) directory_->end_in_order();
+    if (Transport* transport = run_.transport()) transport->close();
   }
 
  private:
@@ -55,6 +56,7 @@ class Launch {
   void set_up() {
     log::info("start-up: libraries and MPI in {:.2f} s; {} on {}", process_seconds(),
               counted(ranks_.size(), "rank"), counted(world_.node_count(), "node"));
+    timed("opening the device", [&] { run_.open_device(config_.device); });
     timed("opening the run directory", [&] {
       ranks_.agree_patiently([&] {
         if (ranks_.is_root()) learn_allocation();
@@ -126,9 +128,9 @@ class Launch {
 
   Ending run_trainer() {
     RunState& state = run_.state();
-    const auto transport = make_mpi_transport(ranks_);
+    Transport& transport = *run_.transport();
     // Ranks on different processors may not have initialised alike.
-    transport->all_gather(state.engine.weights());
+    transport.gather_shards(state.engine.sharding(), state.engine.weights());
     std::optional<Position> committed;
     if (run_.recovery.checkpoint) committed = run_.recovery.checkpoint->manifest.position;
     std::unique_ptr<Checkpointer> checkpointer;
@@ -136,11 +138,19 @@ class Launch {
     ranks_.agree([&] {
       checkpointer = std::make_unique<Checkpointer>(ranks_, config_, *directory_, state,
                                                     run_.record.text(), committed);
-      trainer = std::make_unique<Trainer>(ranks_, *transport, config_, run_.data, *directory_,
-                                          state, *checkpointer, deadline_);
+      trainer = std::make_unique<Trainer>(ranks_, transport, config_, run_.data, *directory_, state,
+                                          *checkpointer, deadline_);
     });
     const Phase phase("training");
-    return trainer->run();
+    try {
+      return trainer->run();
+    } catch (const AgreedError&) {
+      throw;
+    } catch (const std::exception&) {
+      // Or freeing a GPU's memory would wait for transfers that no other rank joins.
+      transport.abort();
+      throw;
+    }
   }
 
   ExitCode train() {
@@ -196,6 +206,8 @@ bool RunChecker::is_finished(const TrainConfig& config) {
   FileSystem& files = posix_file_system();
   check_run_directory_path(files, config.run_dir);
   RunSetup run(solo_.world, files, config);
+  // A login node has no GPU.
+  run.open_device("cpu");
   run.find_start();
   if (const DataRequest wanted = run.data_request(); loaded_for_ != wanted) {
     loaded_for_.reset();

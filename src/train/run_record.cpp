@@ -8,8 +8,7 @@
 #include "stint/base/version.hpp"
 #include "stint/config/options.hpp"
 #include "stint/data/data_identity.hpp"
-#include "stint/device/cpu.hpp"
-#include "stint/engine/engine.hpp"
+#include "stint/engine/compute_settings.hpp"
 
 namespace stint {
 namespace {
@@ -104,12 +103,15 @@ RunRecord RunRecord::parse(std::string_view text) {
           fields.at("machine")};
 }
 
-Json describe_machine(int64_t threads) {
+Json describe_machine(const TrainConfig& config, const Device& device, int ranks) {
   const std::string program = checksum_of(*posix_file_system().open("/proc/self/exe"));
-  return {
+  Json machine{
       {"build", fmt::format("{} ({:.8}) with libtorch {}", version(), program, libtorch_version())},
-      {"processor", processor_kind()},
-      {"threads", threads}};
+      {"processor", device.kind()}};
+  if (!device.is_gpu()) machine["threads"] = config.threads.value_or(1);
+  if (config.sync_bn) machine["ranks under --sync-bn"] = ranks;
+  if (config.reduce == "native") machine["ranks under --reduce native"] = ranks;
+  return machine;
 }
 
 std::set<std::string> check_resume(const RunRecord& saved, const RunRecord& now,

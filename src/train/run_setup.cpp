@@ -6,9 +6,10 @@
 #include "stint/base/phase.hpp"
 #include "stint/base/text.hpp"
 #include "stint/checkpoint/store.hpp"
+#include "stint/comm/gpu_choice.hpp"
 #include "stint/config/config_warnings.hpp"
 #include "stint/config/options.hpp"
-#include "stint/device/cpu.hpp"
+#include "stint/engine/compute_settings.hpp"
 #include "stint/engine/name_patterns.hpp"
 #include "stint/engine/weights_file.hpp"
 #include "stint/train/lane_plan.hpp"
@@ -18,7 +19,8 @@ namespace stint {
 
 namespace {
 
-void load_init_weights(FileSystem& files, const TrainConfig& config, const Engine& engine) {
+void load_init_weights(FileSystem& files, const TrainConfig& config, const RunState& state) {
+  const Engine& engine = state.engine;
   std::vector<std::string> skipped = config.skip_weights;
   if (config.new_head) skipped.push_back(engine.head());
   try {
@@ -30,7 +32,7 @@ void load_init_weights(FileSystem& files, const TrainConfig& config, const Engin
         throw InputError(fmt::format("neither the file nor the model has '{}'", pattern));
       }
     }
-    const int64_t taken = load_weights(file, engine.state_dict(), skipped);
+    const int64_t taken = load_weights(file, state.device, engine.state_dict(), skipped);
     log::info("took {} of the model's {} tensors from {}", taken, engine.state_dict().size(),
               config.init_weights);
   } catch (const Error& error) {
@@ -44,6 +46,10 @@ void load_init_weights(FileSystem& files, const TrainConfig& config, const Engin
 
 RunSetup::RunSetup(const World& world, FileSystem& files, TrainConfig settings)
     : config(std::move(settings)), world_(world), ranks_(world.all()), files_(files) {}
+
+void RunSetup::open_device(const std::string& wanted) {
+  transport_ = open_transport(world_, wanted);
+}
 
 void RunSetup::find_start() {
   recovery = recover_run(ranks_, files_, config.run_dir);
@@ -68,6 +74,16 @@ void RunSetup::find_start() {
     ranks_.agree([&] { reading_checkpoint(checkpoint, [&] { saved_ = RunRecord::parse(text); }); });
   }
   settle_lanes_and_threads(world_, files_, start ? &saved_.settings : nullptr, config);
+  settle_precision();
+}
+
+/// A run keeps what `mixed` first meant, so that it can move between processors and GPUs.
+void RunSetup::settle_precision() {
+  if (config.precision != "mixed") return;
+  config.precision = transport_->device().is_gpu() ? "fp16" : "bf16";
+  if (!start || std::ranges::count(config.allow_change, "precision") > 0) return;
+  const Json saved = saved_.settings.value("precision", Json());
+  if (saved == "fp16" || saved == "bf16") config.precision = saved;
 }
 
 DataRequest RunSetup::data_request() const {
@@ -90,19 +106,20 @@ void RunSetup::take_data(RunData loaded) {
 }
 
 void RunSetup::build_model() {
-  const int64_t threads = config.threads.value_or(1);
+  const Device& device = transport_->device();
   record = {settings_of(config), parse_json(data.identity), init_weights_checksum(),
-            parse_json(ranks_.from_root([&] { return json_text(describe_machine(threads)); }))};
-  if (config.sync_bn) record.machine["ranks under --sync-bn"] = ranks_.size();
-  if (ranks_.any(record.machine["processor"] != processor_kind())) {
+            parse_json(ranks_.from_root(
+                [&] { return json_text(describe_machine(config, device, ranks_.size())); }))};
+  if (ranks_.any(record.machine["processor"] != device.kind())) {
     log::warn(
-        "the ranks run on different kinds of processor, so another layout of the ranks may "
-        "give other bits");
+        "the ranks run on different kinds of {}, so another layout of the ranks may give other "
+        "bits",
+        device.is_gpu() ? "GPU" : "processor");
   }
   ranks_.agree([&] {
     if (start) changed_ = check_resume(saved_, record, config.allow_change);
-    configure_compute(static_cast<int>(threads));
-    state_ = std::make_unique<RunState>(config, data, ranks_);
+    configure_compute(static_cast<int>(config.threads.value_or(1)), config.tf32);
+    state_ = std::make_unique<RunState>(config, data, *transport_);
   });
   if (start) record.init_weights = saved_.init_weights;
 }
@@ -139,7 +156,7 @@ void RunSetup::restore() {
     phases().step = state_->progress.step;
     settle_best(*start);
   } else if (!config.init_weights.empty()) {
-    ranks_.agree([&] { load_init_weights(files_, config, state_->engine); });
+    ranks_.agree([&] { load_init_weights(files_, config, *state_); });
   } else if (config.new_head || !config.skip_weights.empty()) {
     throw AgreedError("--new-head and --skip-weights need --init-weights", ExitCode::kBadInput);
   }
@@ -178,8 +195,10 @@ void RunSetup::describe() const {
   log::info("batch: {} of {} samples, {} per epoch, {} per rank", counted(config.lanes(), "lane"),
             config.batch_size, counted(steps_per_epoch, "step"),
             counted(config.threads.value_or(1), "thread"));
+  if (state_->device.is_gpu()) log::info("GPU: {}; NCCL {}", state_->device.kind(), nccl_version());
   if (data.shuffle_warning && !config.no_shuffle) log::warn("{}", *data.shuffle_warning);
-  for (const std::string& warning : warnings_about(config)) log::warn("{}", warning);
+  for (const std::string& warning : warnings_about(config, state_->device.is_gpu()))
+    log::warn("{}", warning);
   if (data.info.classes == 1) log::warn("every label is 0, so there is nothing to learn");
 
   if (const auto warning = state_->schedule.warning(

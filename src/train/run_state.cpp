@@ -31,6 +31,21 @@ Sampler training_sampler(const TrainConfig& config, const Dataset& dataset) {
       dataset.size(), config.lanes() * config.batch_size));
 }
 
+/// The nearest to this rank's own place first, since those hold what it needs.
+std::vector<Path> optimizer_files_for(const Communicator& ranks, const Checkpoint& checkpoint) {
+  std::vector<Path> all;
+  for (const FileRecord& file : checkpoint.manifest.files) {
+    if (file.name.starts_with(kOptimizerPrefix)) all.push_back(checkpoint.directory / file.name);
+  }
+  const int64_t count = std::ssize(all);
+  std::vector<Path> ordered;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t away = i % 2 == 0 ? count - (i / 2) : (i + 1) / 2;
+    ordered.push_back(all[((count * ranks.rank() / ranks.size()) + away) % count]);
+  }
+  return ordered;
+}
+
 }  // namespace
 
 Horizon horizon_of(const TrainConfig& config, int64_t step, const Sampler& sampler) {
@@ -61,15 +76,19 @@ void Progress::restore(const Json& state) {
   seconds = real_from_json(state.at("seconds"));
 }
 
-RunState::RunState(const TrainConfig& config, const RunData& data, const Communicator& ranks)
-    : train_sampler(training_sampler(config, data.train)),
+RunState::RunState(const TrainConfig& config, const RunData& data, Transport& transport)
+    : device(transport.device()),
+      train_sampler(training_sampler(config, data.train)),
       val_sampler(pass_over(data.validation, config)),
       schedule(config.schedule, horizon_of(config, 0, train_sampler), config.lanes()),
       history(config.best_metric),
       best(config.best_metric),
-      engine({config.model, config.loss, config.precision, config.seed}, data.info, ranks.size()),
-      optimizer(config.optimizer, engine.layout(), engine.sharding().shard(ranks.rank()),
-                [ranks](std::span<uint64_t> words) { ranks.merge_bits(words); }),
+      engine({config.model, config.loss, config.precision, config.seed, transport.size(),
+              config.bucket_size},
+             data.info, device),
+      optimizer(device, config.optimizer, engine.layout(),
+                engine.sharding().shard(transport.rank()),
+                [&transport](std::span<uint64_t> words) { transport.merge(words); }),
       loss_scale(config.precision == "fp16") {}
 
 std::vector<RunState::Component> RunState::components() {
@@ -112,14 +131,7 @@ std::vector<Payload> RunState::payloads(const Communicator& ranks, const std::st
 void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoint& checkpoint,
                     const std::set<std::string>& changed) {
   const std::string text = share_checkpoint_text(ranks, files, checkpoint, kStateFile);
-  std::vector<Path> optimizer_files;
-  for (const FileRecord& file : checkpoint.manifest.files) {
-    if (file.name.starts_with(kOptimizerPrefix))
-      optimizer_files.push_back(checkpoint.directory / file.name);
-  }
-  // Start near this rank's own place, since on an unchanged rank count one file is all it needs.
-  std::ranges::rotate(optimizer_files, optimizer_files.begin() + (std::ssize(optimizer_files) *
-                                                                  ranks.rank() / ranks.size()));
+  const std::vector<Path> optimizer_files = optimizer_files_for(ranks, checkpoint);
   ranks.agree([&] {
     reading_checkpoint(checkpoint, [&] {
       const Json state = parse_json(text);
@@ -127,7 +139,7 @@ void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoi
         if (!changed.contains(name) && (!optional || state.contains(name)))
           component->restore(state.at(name));
       }
-      load_weights(SafetensorsReader(files, checkpoint.directory / kModelFile),
+      load_weights(SafetensorsReader(files, checkpoint.directory / kModelFile), device,
                    engine.state_dict());
       if (!changed.contains("optimizer")) {
         optimizer.load_pieces(files, optimizer_files,

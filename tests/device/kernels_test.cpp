@@ -3,38 +3,36 @@
 #include <gtest/gtest.h>
 
 #include <limits>
-#include <random>
 #include <vector>
 
-#include "stint/base/keyed_random.hpp"
+#include "support/device_values.hpp"
 
 namespace stint {
 namespace {
 
 TEST(Kernels, AdamGivesTheScalarBitsWhereverItIsCut) {
-  const AdamStep step{{0.3F, 0.1F, 0.999F, 0.001F, 1e-8F}, 0.01F, 3.0F, 0.01F, 0.99F};
-  std::mt19937 random(1);
-  std::normal_distribution<float> normal;
-  for (const size_t size : {1, 15, 16, 17, 1000, 70'001}) {
-    std::vector<float> gradient(size);
-    std::vector<float> weight(size);
-    for (size_t i = 0; i < size; ++i)
-      std::tie(gradient[i], weight[i]) = std::pair{normal(random), normal(random)};
+  const passes::TensorStep step{
+      .rule = passes::TensorStep::Rule::kAdam,
+      .adam = {{0.3F, 0.1F, 0.999F, 0.001F, 1e-8F}, 0.01F, 3.0F, 0.01F, 0.99F}};
+  for (const int64_t size : {1, 15, 16, 17, 1000, 70'001}) {
+    std::vector<float> gradient = rough_values(size, 1);
+    std::vector<float> weight = rough_values(size, 2);
     std::vector<float> mean = weight;
     std::vector<float> square(size, 0.5F);
     std::vector<float> expected = weight;
-    for (size_t i = 0; i < size; ++i) {
+    for (int64_t i = 0; i < size; ++i) {
       float own_mean = mean[i];
       float own_square = square[i];
-      adam_element(step, gradient[i], expected[i], own_mean, own_square);
+      adam_element(step.adam, gradient[i], expected[i], own_mean, own_square);
     }
-    const size_t cut = random() % std::min<size_t>(size, 100);
-    for (const auto& [first, count] : {std::pair{size_t{0}, cut}, std::pair{cut, size - cut}}) {
-      const auto part = [&](std::vector<float>& all) {
-        return std::span(all).subspan(first, count);
-      };
-      kernels::adam(step, part(gradient), part(weight), part(mean), part(square));
-    }
+    const int64_t cut = size % 97 / 3;
+    const std::array<passes::Stretch, 2> stretches{{{{0, cut}, 0, 0}, {{cut, size}, cut, 0}}};
+    const uint64_t skip = 0;
+    cpu_device().run(
+        passes::Update{{stretches.data(), 2, &step, &skip, gradient.data(), weight.data()},
+                       {mean.data(), square.data()},
+                       0.3F,
+                       nullptr});
     EXPECT_EQ(weight, expected) << size;
   }
 }

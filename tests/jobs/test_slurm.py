@@ -168,6 +168,25 @@ def test_what_is_not_requeued(slurm, sbatch, log, changes, state, said):
     assert re.search(f"not requeueing: .*{said}", log.read_text())
 
 
+def test_the_gpu_example_asks_for_gpus_on_two_nodes(slurm, run, untouched, log):
+    """This cluster has none, so the job's own options take their place."""
+    script = [
+        "-o",
+        log,
+        "--gres=none",
+        "--ntasks-per-node=2",
+        "-c1",
+        SCRIPTS / "two-nodes-gpu.sbatch",
+    ]
+    job = slurm.sbatch(*script, *run.command()[2:], cwd=ROOT)
+    assert slurm.outcome(job) == ("FAILED", 0)
+    assert "--device cuda finds no GPU" in log.read_text()
+    job = slurm.sbatch(*script, *run.command(device="cpu")[2:], cwd=ROOT)
+    assert slurm.outcome(job) == ("COMPLETED", 0), log.read_text()
+    assert "4 ranks on 2 nodes" in log.read_text()
+    untouched.check(run)
+
+
 def test_a_stop_file_is_not_requeued(slurm, sbatch, run, log):
     job = sbatch("-n", "2", epochs=10**9)
     wait_until(run.link)

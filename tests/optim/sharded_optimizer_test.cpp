@@ -23,6 +23,8 @@ FlatLayout two_tensors() {
 
 void one_rank(std::span<uint64_t> /*words*/) {}
 
+constexpr uint64_t kNoSkip = 0;
+
 TEST(LossScale, HalvesOnOverflowDoublesInCalmAndIsSaved) {
   LossScale scale(/*dynamic=*/true);
   scale.follow(false);
@@ -42,19 +44,22 @@ TEST(TensorNorms, DoNotDependOnTheShards) {
   FlatLayout layout;
   for (int i = 0; i < 12; ++i)
     layout.append(std::to_string(i), {1 + static_cast<int64_t>(random() % 900)});
-  std::vector<float> values(layout.size() + (7 * kernels::kBlock));
+  std::vector<float> values(layout.size() + (7 * passes::kBlock));
   for (float& value : values) value = std::lognormal_distribution<float>(0, 5)(random);
   const auto squares_on = [&](int ranks) {
     const Sharding sharding(layout.size(), ranks);
     std::vector<uint64_t> merged;
     std::vector<double> squares;
     for (int rank = 0; rank < ranks; ++rank) {
-      const Range shard = sharding.shard(rank);
-      TensorNorms norms(layout, shard, [&](std::span<uint64_t> words) {
+      std::vector<passes::Stretch> own;
+      for (int64_t i = 0; i < std::ssize(layout.segments()); ++i)
+        own.push_back({intersect(layout.segments()[i].elements, sharding.piece(0, rank)), 0, i});
+      TensorNorms norms(cpu_device(), layout, own, [&](std::span<uint64_t> words) {
         merged.resize(words.size());
         for (size_t i = 0; i < words.size(); ++i) words[i] = merged[i] |= words[i];
       });
-      squares = norms.squares({std::span(values).subspan(shard.begin, shard.size())}).front();
+      const std::span<const double> result = norms.squares({values});
+      squares.assign(result.begin(), result.end());
     }
     return squares;
   };
@@ -68,10 +73,12 @@ TEST(TensorNorms, DoNotDependOnTheShards) {
 
 TEST(ShardedOptimizer, LeavesAnUnusedParameterAlone) {
   const FlatLayout layout = two_tensors();
-  ShardedOptimizer optimizer({.weight_decay = 0.5}, layout, {0, layout.size()}, one_rank);
+  ShardedOptimizer optimizer(cpu_device(), {.weight_decay = 0.5}, layout, {{0, layout.size()}},
+                             one_rank);
   std::vector<float> weights(layout.size(), 1);
   std::vector<float> gradient(layout.size(), 2);
-  optimizer.update(0.25, gradient, weights, {true, false});
+  optimizer.update({0.25, gradient, weights, &kNoSkip}, {true, false});
+  optimizer.count_update({true, false});
   EXPECT_FLOAT_EQ(weights.front(), 0.75);
   EXPECT_EQ(weights.back(), 1);
   EXPECT_EQ(optimizer.save()["updates"], (Json{{"a", 1}, {"b", 0}}));
@@ -84,16 +91,15 @@ TEST(ShardedOptimizer, LoadsAnyShardFromOthersAndNoticesAGap) {
   const OptimizerConfig config{.name = "sgd", .momentum = 0.5};
   MemoryFileSystem files;
   for (const Range shard : {Range{0, 16}, Range{16, 40}, Range{40, layout.size()}}) {
-    ShardedOptimizer optimizer(config, layout, shard, one_rank);
-    std::vector<float> weights(shard.size());
-    optimizer.update(1, std::span(gradient).subspan(shard.begin, shard.size()), weights,
-                     {true, true});
+    ShardedOptimizer optimizer(cpu_device(), config, layout, {shard}, one_rank);
+    std::vector<float> weights(layout.size());
+    optimizer.update({1, gradient, weights, &kNoSkip}, {true, true});
     Snapshot snapshot;
     snapshot.take({Payload::of_tensors(std::to_string(shard.begin), optimizer.pieces(), false)});
     snapshot.write(files, "/");
   }
 
-  ShardedOptimizer other(config, layout, {10, 45}, one_rank);
+  ShardedOptimizer other(cpu_device(), config, layout, {{10, 25}, {30, 45}}, one_rank);
   other.load_pieces(files, {"/40", "/0", "/16"}, false);
   const std::vector<TensorRef> pieces = other.pieces();
   ASSERT_EQ(pieces.size(), 2);

@@ -9,7 +9,14 @@ from jobs import Job, mpirun
 ENDLESS = 10**9
 """More epochs than any test waits for."""
 TIMINGS = {"seconds", "samples_per_sec"}
-OPERATIONAL = {"save_steps", "keep_last", "num_workers", "hang_timeout", "max_failed_launches"}
+OPERATIONAL = {
+    "bucket_size",
+    "save_steps",
+    "keep_last",
+    "num_workers",
+    "hang_timeout",
+    "max_failed_launches",
+}
 
 
 def flags(**settings):

@@ -41,6 +41,11 @@ class RunDirectoryError : public Error {
       : Error(message, ExitCode::kRunDirectory) {}
 };
 
+class OutOfMemory : public Error {
+ public:
+  explicit OutOfMemory(const std::string& message) : Error(message) {}
+};
+
 inline ExitCode exit_code_of(const std::exception& exception) {
   const auto* error = dynamic_cast<const Error*>(&exception);
   return error != nullptr ? error->code() : ExitCode::kFailure;

@@ -19,6 +19,8 @@ struct Phases {
   PhaseMarker main;
   PhaseMarker background;
   std::atomic<int64_t> step{0};
+  /// If set, a profiler hears of each phase that begins, and with null of its end.
+  std::atomic<int (*)(const char*)> trace{nullptr};
 };
 
 Phases& phases();
@@ -40,6 +42,7 @@ class Phase {
 
  private:
   const char* outer_;
+  int (*trace_)(const char*) = phases().trace;
 };
 
 /// Marks the calling thread as waiting for other ranks until the end of the scope.

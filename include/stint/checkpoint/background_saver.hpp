@@ -28,8 +28,8 @@ struct SaveResult {
 class BackgroundSaver {
  public:
   /// Only rank 0 changes `store`, and calls `sync_history`, on the saving thread.
-  BackgroundSaver(Communicator ranks, FileSystem& files, CheckpointStore& store, int64_t keep_last,
-                  std::function<void()> sync_history);
+  BackgroundSaver(Communicator ranks, Device& device, FileSystem& files, CheckpointStore& store,
+                  int64_t keep_last, std::function<void()> sync_history);
 
   void reserve(const std::vector<Payload>& payloads) { snapshot_.reserve(payloads); }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "stint/checkpoint/manifest.hpp"
-#include "stint/device/buffer.hpp"
+#include "stint/device/device.hpp"
 #include "stint/io/safetensors.hpp"
 
 namespace stint {
@@ -23,14 +23,21 @@ struct Payload {
 /// A copy of one rank's payloads, so that training can go on while they are written.
 class Snapshot {
  public:
+  /// The payloads' tensors are on this device.
+  explicit Snapshot(Device& device = cpu_device())
+      : device_(device), copied_(device.make_event()) {}
+
   /// Makes room for these payloads' tensors ahead of time. The room is used again by every `take`.
   void reserve(const std::vector<Payload>& payloads);
+  /// A GPU copies on `Stream::kSave`, so work that changes the tensors must be ordered after that.
   void take(std::vector<Payload> payloads);
 
   /// Writes and syncs each file in `directory`, which it makes if that is missing.
   std::vector<FileRecord> write(FileSystem& files, const Path& directory) const;
 
  private:
+  Device& device_;
+  std::unique_ptr<Event> copied_;
   Buffer<std::byte> staging_;
   std::vector<Payload> payloads_;
 };

@@ -1,16 +1,24 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
-#include <vector>
 
-#include "stint/comm/communicator.hpp"
+#include "stint/comm/transport.hpp"
+#include "stint/comm/world.hpp"
+#include "stint/device/gpu.hpp"
 
 namespace stint {
 
-/// Collective. Returns this rank's place in `visible`, the ids of the GPUs that it sees. That goes
-/// by its rank on the node, unless it sees only one, as when Slurm binds a GPU to each task. Throws
-/// AgreedError if a rank sees none, or if two would share one, on which NCCL can hang.
-int choose_gpu(const Communicator& all, const Communicator& node,
-               const std::vector<std::string>& visible);
+/// Collective. Returns this rank's place among the GPUs that it sees, or nothing if all ranks are
+/// to use the processor. `wanted` is "auto" or "cuda". The place goes by the rank on the node,
+/// unless it sees only one GPU, as when Slurm binds one to each task. Throws AgreedError if a rank
+/// lacks a GPU that is wanted or that another has, or if two would share one, on which NCCL can
+/// hang.
+std::optional<int> choose_gpu(const Communicator& all, const Communicator& node,
+                              const std::string& wanted, const GpuList& visible);
+
+/// Collective. Opens this rank's device, and connects it to the others. `wanted` may also be "cpu".
+std::unique_ptr<Transport> open_transport(const World& world, const std::string& wanted);
 
 }  // namespace stint

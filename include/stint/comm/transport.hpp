@@ -2,10 +2,11 @@
 
 #include <memory>
 #include <span>
+#include <string>
 
-#include "stint/base/range.hpp"
 #include "stint/comm/communicator.hpp"
-#include "stint/device/kernels.hpp"
+#include "stint/comm/sharding.hpp"
+#include "stint/device/device.hpp"
 
 namespace stint {
 
@@ -15,39 +16,57 @@ struct Transfer {
   std::span<float> data;
 };
 
-/// Moves tensors between ranks and does no arithmetic. Its two calls are what NCCL offers as a
-/// group of `ncclSend` and `ncclRecv`, and as an in-place `ncclAllGather`.
+/// Moves a device's memory between ranks. Calls are collective, for the main thread, and must come
+/// in one order on all ranks. Each takes its turn after the work that the compute stream has been
+/// given. Later work waits for it too, except after a `start_` call, which runs beside it until
+/// `finish`.
 class Transport {
  public:
+  explicit Transport(Communicator ranks) : ranks_(std::move(ranks)) {}
   virtual ~Transport() = default;
 
-  virtual int rank() const = 0;
-  virtual int size() const = 0;
+  int rank() const { return ranks_.rank(); }
+  int size() const { return ranks_.size(); }
+  virtual Device& device() const = 0;
 
-  /// Collective. There are no tags: between two ranks, transfers match in the order given.
-  virtual void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) = 0;
-  /// Collective. `buffer` is `size()` equal shards; each rank's own shard reaches all the others.
+  /// There are no tags: between two ranks, transfers match in the order given.
+  virtual void start_exchange(std::span<const Transfer> sends,
+                              std::span<const Transfer> receives) = 0;
+  /// `buffer` is `size()` equal pieces. Each rank's own piece gets the sum over all ranks, in an
+  /// order that the library chooses.
+  virtual void start_reduce_scatter(std::span<float> buffer) = 0;
+  virtual void finish() = 0;
+
+  /// `buffer` is `size()` equal pieces. Each rank's own piece reaches all the others.
   virtual void all_gather(std::span<float> buffer) = 0;
-};
+  /// An integer sum, in place. A word that only one rank sets arrives exactly as it was.
+  virtual void merge(std::span<uint64_t> words) = 0;
 
-std::unique_ptr<Transport> make_mpi_transport(const Communicator& ranks);
+  /// Ends it in order. Without this, the destructor aborts.
+  virtual void close() {}
+  /// Not collective. Gives up all transfers, so that nothing waits for them any more.
+  virtual void abort() {}
 
-/// How a flat buffer is cut into equal shards, one per rank, each of whole blocks.
-class Sharding {
- public:
-  Sharding(int64_t elements, int ranks)
-      : shard_size_(divide_up(elements, kAlignment * ranks) * kAlignment), ranks_(ranks) {}
+  /// Each rank's shard of a flat buffer reaches all the others.
+  void gather_shards(const Sharding& sharding, std::span<float> flat) {
+    for (int64_t i = 0; i < sharding.buckets(); ++i) all_gather(part_of(flat, sharding.bucket(i)));
+  }
 
-  int64_t shard_size() const { return shard_size_; }
-  /// The buffer's length, with the padding that makes the shards equal.
-  int64_t padded_size() const { return shard_size_ * ranks_; }
-  Range shard(int rank) const { return {rank * shard_size_, (rank + 1) * shard_size_}; }
+ protected:
+  const Communicator& ranks() const { return ranks_; }
 
  private:
-  static constexpr int64_t kAlignment = kernels::kBlock;
-
-  int64_t shard_size_;
-  int ranks_;
+  Communicator ranks_;
 };
+
+/// For the processor.
+std::unique_ptr<Transport> make_mpi_transport(const Communicator& ranks);
+
+/// Collective. Each rank must have a GPU of its own.
+std::unique_ptr<Transport> make_nccl_transport(const Communicator& ranks,
+                                               std::unique_ptr<Device> gpu);
+
+/// Empty in a build without CUDA.
+std::string nccl_version();
 
 }  // namespace stint

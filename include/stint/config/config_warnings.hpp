@@ -8,6 +8,6 @@
 namespace stint {
 
 /// Settings that are allowed, but do nothing or less than the user may think.
-std::vector<std::string> warnings_about(const TrainConfig& config);
+std::vector<std::string> warnings_about(const TrainConfig& config, bool on_gpu);
 
 }  // namespace stint

@@ -38,7 +38,11 @@ struct TrainConfig {
   ScheduleConfig schedule;
 
   std::string device = "auto";
+  /// "mixed" is resolved once the device is known.
   std::string precision = "fp32";
+  bool tf32 = false;
+  std::string reduce = "ordered";
+  std::optional<int64_t> bucket_size;
   std::optional<int64_t> ranks;
   std::optional<int64_t> threads;
   int64_t seed = 0;

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 #include <cstdint>
 
+#include "stint/device/host_device.hpp"
+
 /// The arithmetic of one element, apart from any loop. It uses only operations that IEEE 754 rounds
-/// exactly and is compiled without contraction, so vector width and slicing cannot change a bit.
+/// exactly and is compiled without contraction, so no vector width, slicing or device can change a
+/// bit.
 namespace stint {
+
+STINT_HOST_DEVICE bool is_finite(float value) { return std::abs(value) <= FLT_MAX; }
 
 /// What Adam and LAMB keep their running moments by.
 struct Moments {
@@ -15,7 +21,7 @@ struct Moments {
   float beta2_complement;
   float eps;
 
-  void add(float gradient, float& mean, float& square) const {
+  STINT_HOST_DEVICE void add(float gradient, float& mean, float& square) const {
     mean += beta1_complement * (gradient - mean);
     square = (beta2 * square) + (beta2_complement * gradient * gradient);
   }
@@ -30,8 +36,8 @@ struct AdamStep {
   float weight_scale;             ///< AdamW's 1 - lr * decay
 };
 
-inline void adam_element(const AdamStep& step, float gradient, float& weight, float& mean,
-                         float& square) {
+STINT_HOST_DEVICE void adam_element(const AdamStep& step, float gradient, float& weight,
+                                    float& mean, float& square) {
   step.moments.add((step.moments.gradient_scale * gradient) + (step.weight_decay * weight), mean,
                    square);
   weight = (step.weight_scale * weight) -
@@ -45,8 +51,8 @@ struct LambStep {
 };
 
 /// Turns the gradient into the direction of the update.
-inline void lamb_element(const LambStep& step, float& gradient, float weight, float& mean,
-                         float& square) {
+STINT_HOST_DEVICE void lamb_element(const LambStep& step, float& gradient, float weight,
+                                    float& mean, float& square) {
   step.moments.add(step.moments.gradient_scale * gradient, mean, square);
   gradient = (mean / (std::sqrt(square) + step.moments.eps)) + (step.weight_decay * weight);
 }
@@ -59,11 +65,12 @@ struct SgdStep {
   float gradient_scale = 1;
 };
 
-inline void sgd_element(const SgdStep& step, float gradient, float& weight) {
+STINT_HOST_DEVICE void sgd_element(const SgdStep& step, float gradient, float& weight) {
   weight -= step.lr * ((step.gradient_scale * gradient) + (step.weight_decay * weight));
 }
 
-inline void momentum_element(const SgdStep& step, float gradient, float& weight, float& velocity) {
+STINT_HOST_DEVICE void momentum_element(const SgdStep& step, float gradient, float& weight,
+                                        float& velocity) {
   velocity = (step.momentum * velocity) +
              ((step.gradient_scale * gradient) + (step.weight_decay * weight));
   weight -= step.lr * velocity;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "stint/comm/transport.hpp"
-#include "stint/data/loader.hpp"
+#include "stint/comm/lane_sum.hpp"
+#include "stint/data/device_loader.hpp"
 #include "stint/io/safetensors.hpp"
 #include "stint/metrics/meter.hpp"
 #include "stint/model/model_config.hpp"
@@ -14,17 +14,15 @@
 
 namespace stint {
 
-/// Sets libtorch up for repeatable results on `threads` threads. Call it before making an Engine.
-void configure_compute(int threads);
-
-std::string libtorch_version();
-
 struct EngineConfig {
   ModelConfig model;
   LossConfig loss;
   /// "fp32", "bf16" or "fp16".
   std::string precision;
   int64_t seed = 0;
+  /// These two only decide the sharding.
+  int ranks = 1;
+  std::optional<int64_t> bucket_bytes = std::nullopt;
 };
 
 /// What makes one lane of one step what it is, beside its batch.
@@ -38,14 +36,33 @@ struct LaneContext {
   Transport* synced_norms = nullptr;
 };
 
-/// Runs a model and its loss on one lane at a time. The model's parameters are views into one flat
-/// buffer. It communicates only for synced norms, and keeps libtorch out of the modules that use
-/// it.
+/// On the device.
+struct ScorePlace {
+  passes::Score* score;
+  /// Raised if the loss is NaN or infinite.
+  uint64_t* not_finite;
+};
+
+/// Where a training lane's results go. The spans are on the device.
+struct LaneOutput {
+  /// Laid out like the weights. It gets the gradient of the lane's share of the step's scaled mean
+  /// loss, and the lane's share of the change in the statistics.
+  std::span<float> gradient;
+  /// Set for each parameter that the loss depends on.
+  std::vector<bool>& used;
+  /// Unless it is empty, it gets the new values of the integer buffers.
+  std::span<int64_t> counters;
+  ScorePlace score;
+  const Ready& ready;
+};
+
+/// Runs a model and its loss on one lane at a time, and never waits for the device. The model's
+/// parameters are views into one flat buffer. It communicates only for synced norms, and keeps
+/// libtorch out of the modules that use it.
 class Engine {
  public:
-  /// Initialises the weights from the seed as PyTorch does. `ranks` only decides the buffer's
-  /// padding.
-  Engine(const EngineConfig& config, const SourceInfo& data, int ranks);
+  /// Initialises the weights from the seed as PyTorch does on a processor.
+  Engine(const EngineConfig& config, const SourceInfo& data, Device& device);
   ~Engine();
 
   const FlatLayout& layout() const;
@@ -59,20 +76,16 @@ class Engine {
   /// The name of the last module that has parameters.
   std::string head() const;
 
-  /// Writes the gradient of the lane's share of the step's scaled mean loss to `gradient`, which is
-  /// laid out like the weights, and sets `used` for each parameter that the loss depends on. The
-  /// buffers are left as they were: `gradient` gets the lane's share of the change in the
-  /// statistics, and `counters`, unless it is empty, their new values.
-  ///
-  /// With synced norms it is collective, unless it throws InputError.
-  Tally train(const Batch& batch, const LaneContext& lane, std::span<float> gradient,
-              std::vector<bool>& used, std::span<int64_t> counters);
-  /// Whether the last `train` had a finite loss, but too few values for some batch norm's variance.
-  bool lacked_variance() const;
+  /// Throws InputError, naming the row, for a token or a target that the model or loss cannot take.
+  void check(const Batch& batch) const;
+
+  /// Changes no weight or buffer. With synced norms it is collective.
+  void train(const DeviceBatch& batch, const LaneContext& lane, const LaneOutput& output);
   /// Joins the collectives of one `train` of the other ranks, and adds nothing to them.
   void stand_in(Transport& synced_norms);
 
-  Tally evaluate(const Batch& batch);
+  void evaluate(const DeviceBatch& batch, ScorePlace into);
+  Tally tally_of(const passes::Score& score) const;
 
  private:
   class Impl;

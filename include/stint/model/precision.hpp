@@ -11,13 +11,17 @@ namespace stint {
 class Autocast {
  public:
   /// "fp32", "bf16" or "fp16".
-  explicit Autocast(const std::string& precision);
+  Autocast(const std::string& precision, at::DeviceType device);
   ~Autocast();
   Autocast(const Autocast&) = delete;
   Autocast& operator=(const Autocast&) = delete;
 
-  static bool is_on();
+ private:
+  at::DeviceType device_;
 };
+
+/// Whether products of this tensor run in plain fp32 on the processor, as `dense` does.
+bool runs_in_cpu_fp32(const at::Tensor& input);
 
 /// A matrix product or a convolution. The bias may be undefined.
 using Product =
@@ -25,6 +29,7 @@ using Product =
 
 /// Runs a product under autocast. Where the processor lacks the narrow type, libtorch is many times
 /// slower than in fp32, so `in_fp32` gets the rounded operands instead, and its result is rounded.
+/// A GPU always runs `native`.
 at::Tensor autocast_product(const Product& native, const Product& in_fp32, const at::Tensor& input,
                             const at::Tensor& weight, const at::Tensor& bias);
 

@@ -1,28 +1,43 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "stint/base/stateful.hpp"
-#include "stint/device/buffer.hpp"
+#include "stint/device/uploader.hpp"
 #include "stint/io/safetensors.hpp"
 #include "stint/optim/tensor_norms.hpp"
 #include "stint/optim/update_rule.hpp"
 
 namespace stint {
 
+/// One update. The vectors are flat, and all that it points to is on the device.
+struct UpdateRequest {
+  double lr;
+  /// Only this rank's shard is read, and may be overwritten.
+  std::span<float> gradient;
+  std::span<float> weights;
+  /// If this is not 0 when the device gets there, nothing changes.
+  const uint64_t* skip;
+  /// With clipping, it gets the gradient's norm before that.
+  double* gradient_norm = nullptr;
+  double loss_scale = 1;
+};
+
 /// Updates one shard of the flat weights, and holds optimizer state for that shard only. As a
 /// Stateful it saves each parameter's count of updates.
 class ShardedOptimizer final : public Stateful {
  public:
-  ShardedOptimizer(const OptimizerConfig& config, FlatLayout layout, Range shard, MergeBits merge);
+  ShardedOptimizer(Device& device, const OptimizerConfig& config, FlatLayout layout,
+                   const std::vector<Range>& shard, MergeWords merge);
 
-  /// Collective for LAMB and for clipping. `gradient` and `weights` are this rank's shards, and the
-  /// gradient may be overwritten. A parameter that is not `used` is left alone, and the statistics
-  /// get their change. If it clips, it returns the gradient's norm before that.
-  std::optional<double> update(double lr, std::span<float> gradient, std::span<float> weights,
-                               const std::vector<bool>& used, double loss_scale = 1);
+  /// Collective for LAMB and for clipping. A parameter that is not `used` is left alone, and the
+  /// statistics get their change. It does not wait for the device.
+  void update(const UpdateRequest& request, const std::vector<bool>& used);
+  /// Call it once the update is known not to have been skipped.
+  void count_update(const std::vector<bool>& used);
+  bool clips() const { return config_.clip_grad_norm.has_value(); }
 
   /// This rank's state, as flat pieces named `PARAMETER:SLOT:FIRST_ELEMENT`. The names say nothing
   /// of ranks or of the flat layout, so any rank count can load them.
@@ -37,21 +52,33 @@ class ShardedOptimizer final : public Stateful {
   void restore(const Json& state) override;
 
  private:
-  /// The part of a parameter that lies in the shard, counted from the parameter's start.
-  Range own_part(const Segment& segment) const;
-  template <typename T>
-  std::span<T> view(std::span<T> shard, const Segment& segment, Range part) const {
-    return shard.subspan(segment.elements.begin + part.begin - shard_.begin, part.size());
-  }
+  /// A part's state in one slot.
+  struct Piece {
+    /// Of its name.
+    std::string prefix;
+    /// Counted from the parameter's start.
+    Range elements;
+    Range own;
+  };
 
+  std::vector<Piece> pieces_of(size_t slot) const;
+  const passes::TensorStep* send_steps(double lr, const std::vector<bool>& used);
+
+  Device& device_;
   OptimizerConfig config_;
-  std::unique_ptr<UpdateRule> rule_;
   FlatLayout layout_;
-  Range shard_;
-  TensorNorms norms_;
+  /// What this rank owns of the parameters.
+  std::vector<passes::Stretch> parts_;
+  /// The same and its statistics, cut into the items of a pass.
+  Buffer<passes::Stretch> stretches_;
+  std::optional<TensorNorms> norms_;
+  Buffer<float> clipped_scale_;
   std::vector<std::string> slot_names_;
   std::vector<Buffer<float>> slots_;
   std::vector<int64_t> updates_;
+  /// By parameter, then one for the statistics.
+  std::vector<passes::TensorStep> steps_;
+  Uploader uploader_;
 };
 
 }  // namespace stint

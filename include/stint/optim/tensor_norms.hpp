@@ -4,35 +4,40 @@
 #include <span>
 #include <vector>
 
+#include "stint/device/device.hpp"
 #include "stint/optim/flat_layout.hpp"
 
 namespace stint {
 
-/// Collective. A bitwise OR over all ranks, in place.
-using MergeBits = std::function<void(std::span<uint64_t>)>;
+/// Collective. `Transport::merge`, on the device's memory.
+using MergeWords = std::function<void(std::span<uint64_t>)>;
+
+/// Cuts stretches where the flat buffer reaches a multiple of `most`.
+std::vector<passes::Stretch> cut_stretches(std::span<const passes::Stretch> stretches,
+                                           int64_t most);
 
 /// Norms of parameters that are sharded over the ranks. Squares are summed in blocks that never
 /// cross a tensor or a shard, and then the blocks in order, so the rank count changes no bit.
 class TensorNorms {
  public:
-  /// The shard's ends must be multiples of `kernels::kBlock`.
-  TensorNorms(const FlatLayout& layout, Range shard, MergeBits merge);
+  /// `own` is this rank's parts of the parameters, which are cut only at the ends of blocks.
+  TensorNorms(Device& device, const FlatLayout& layout, std::span<const passes::Stretch> own,
+              MergeWords merge);
 
-  /// Collective. For each of some flat vectors, given as this rank's shard, the squared norm of
-  /// each parameter.
-  std::vector<std::vector<double>> squares(std::initializer_list<std::span<const float>> shards);
+  /// Collective. The squared norm of each parameter in the first flat vector, and then in the
+  /// second if there is one. They stay on the device, until the next call.
+  std::span<const double> squares(std::initializer_list<std::span<const float>> vectors);
 
  private:
-  struct Tensor {
-    Range elements;
-    /// Among the blocks of all tensors.
-    Range blocks;
-  };
-
-  std::vector<Tensor> tensors_;
-  Range shard_;
-  MergeBits merge_;
-  std::vector<uint64_t> sums_;
+  Device& device_;
+  MergeWords merge_;
+  Buffer<passes::Stretch> stretches_;
+  /// By tensor.
+  Buffer<Range> blocks_;
+  Buffer<int64_t> shifts_;
+  int64_t block_count_ = 0;
+  Buffer<double> sums_;
+  Buffer<double> squares_;
 };
 
 }  // namespace stint

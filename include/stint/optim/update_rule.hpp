@@ -2,11 +2,11 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
+
+#include "stint/device/update_passes.hpp"
 
 namespace stint {
 
@@ -24,36 +24,14 @@ struct OptimizerConfig {
 
 OptimizerConfig with_defaults(OptimizerConfig config);
 
-/// A stretch of one parameter, with the matching stretches of its gradient and optimizer state.
-struct UpdateSlice {
-  std::span<float> gradient;
-  std::span<float> weight;
-  /// In the order of `UpdateRule::slots`.
-  std::vector<std::span<float>> slots;
-  /// This parameter's updates, counting this one.
-  int64_t updates;
-  /// What the gradient is to be multiplied by first, for clipping and the loss scale.
-  double gradient_scale;
-  double weight_decay;
-};
-
-/// The arithmetic of one optimizer, equal to `torch.optim`'s.
-class UpdateRule {
- public:
-  virtual ~UpdateRule() = default;
-
-  /// PyTorch's names for the state that it keeps per element.
-  virtual std::vector<std::string> slots() const = 0;
-  virtual void apply(double lr, const UpdateSlice& slice) const = 0;
-
-  /// If so, `apply` leaves the weights alone and puts a direction in the gradient's place. `finish`
-  /// then gets the norms of the whole parameter and of its direction.
-  virtual bool needs_norms() const { return false; }
-  virtual void finish(double /*lr*/, const UpdateSlice& /*slice*/, double /*weight_norm*/,
-                      double /*direction_norm*/) const {}
-};
-
 std::vector<std::string> optimizer_names();
-std::unique_ptr<UpdateRule> make_update_rule(const OptimizerConfig& config);
+
+/// PyTorch's names for the state that the optimizer keeps per element.
+std::vector<std::string> slot_names(const OptimizerConfig& config);
+
+/// The constants that make one update of one parameter equal to `torch.optim`'s. `updates` counts
+/// this one too.
+passes::TensorStep tensor_step(const OptimizerConfig& config, double lr, int64_t updates,
+                               double weight_decay);
 
 }  // namespace stint

@@ -10,7 +10,8 @@ namespace stint {
 
 /// Ends the process with exit code 75 when a watched thread makes no progress for `timeout`
 /// seconds, and says in which step and phase. The launcher then ends the other ranks. It leaves by
-/// `_exit`, since the stuck thread may hold any lock.
+/// `_exit`, since the stuck thread may hold any lock. It does the same at once if the link between
+/// the ranks fails, and aborts that link before it leaves.
 class Watchdog {
  public:
   Watchdog(double timeout, bool is_root);

@@ -14,4 +14,7 @@ namespace stint {
 void settle_lanes_and_threads(const World& world, FileSystem& files, const Json* saved,
                               TrainConfig& config);
 
+/// Runs `work`. If that runs out of memory, the error names smaller lanes that make the same step.
+void advising_on_memory(const TrainConfig& config, const std::function<void()>& work);
+
 }  // namespace stint

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "stint/config/train_config.hpp"
+#include "stint/device/device.hpp"
 
 namespace stint {
 
@@ -17,14 +18,14 @@ struct RunRecord {
   Json data = Json::object();
   /// The checksum of `--init-weights`, or empty.
   std::string init_weights;
-  /// The build, the processor and the thread count. Each changes the bits.
+  /// The build, the processor or GPU, and what else changes the bits but is not refused.
   Json machine = Json::object();
 
   std::string text() const;
   static RunRecord parse(std::string_view text);
 };
 
-Json describe_machine(int64_t threads);
+Json describe_machine(const TrainConfig& config, const Device& device, int ranks);
 
 /// Compares a launch with the checkpoint that it would resume. Throws InputError, with the old and
 /// new values, for changes to the result that `allowed` does not name. Warns of those that it does

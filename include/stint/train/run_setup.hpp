@@ -18,6 +18,8 @@ class RunSetup {
  public:
   RunSetup(const World& world, FileSystem& files, TrainConfig settings);
 
+  /// `wanted` is a value of `--device`.
+  void open_device(const std::string& wanted);
   void find_start();
   /// What to load for `take_data`.
   DataRequest data_request() const;
@@ -27,6 +29,8 @@ class RunSetup {
   /// Logs what is about to be trained, and warns of what is odd about it.
   void describe() const;
 
+  /// Null before `open_device`.
+  Transport* transport() const { return transport_.get(); }
   RunState& state() const { return *state_; }
   /// Whether the run directory's own checkpoint has reached a limit.
   bool finished() const;
@@ -44,6 +48,7 @@ class RunSetup {
   std::optional<Position> former_best;
 
  private:
+  void settle_precision();
   std::string init_weights_checksum() const;
   void settle_best(const Checkpoint& checkpoint);
 
@@ -52,6 +57,7 @@ class RunSetup {
   FileSystem& files_;
   RunRecord saved_;
   std::set<std::string> changed_;
+  std::unique_ptr<Transport> transport_;
   std::unique_ptr<RunState> state_;
 };
 

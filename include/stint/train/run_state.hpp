@@ -49,7 +49,7 @@ struct Progress final : Stateful {
 
 /// Everything that a checkpoint holds. Apart from the optimizer's shard it is equal on all ranks.
 struct RunState {
-  RunState(const TrainConfig& config, const RunData& data, const Communicator& ranks);
+  RunState(const TrainConfig& config, const RunData& data, Transport& transport);
 
   /// This rank's files of a checkpoint. `run_record` is the text of `run.json`.
   std::vector<Payload> payloads(const Communicator& ranks, const std::string& run_record);
@@ -59,6 +59,7 @@ struct RunState {
 
   void forget_validation();
 
+  Device& device;
   Progress progress;
   Sampler train_sampler;
   Sampler val_sampler;

@@ -5,8 +5,9 @@
 #include <optional>
 
 #include "stint/comm/lane_sum.hpp"
-#include "stint/data/loader.hpp"
+#include "stint/data/device_loader.hpp"
 #include "stint/train/control.hpp"
+#include "stint/train/round_report.hpp"
 #include "stint/train/run_state.hpp"
 
 namespace stint {
@@ -25,12 +26,13 @@ struct StepResult {
 };
 
 /// Moves a RunState on by one optimizer step, or by one round of validation. Both are collective,
-/// and both merge what `observe` returns on each rank into the control that they return.
+/// and both merge what `observe` returns on each rank into the control that they return. A GPU is
+/// given the whole step before the host waits, once, for its report.
 class Stepper {
  public:
   using Observe = std::function<Control()>;
 
-  /// `state` must be restored already. It, `data` and `transport` must outlive this.
+  /// `state` must be restored already. All but `ranks` must outlive this.
   Stepper(Communicator ranks, Transport& transport, const TrainConfig& config, const RunData& data,
           RunState& state);
 
@@ -41,25 +43,27 @@ class Stepper {
 
  private:
   /// Sums this rank's lanes, and returns what they threw.
-  std::exception_ptr run_lanes(RoundMessage& message);
+  std::exception_ptr run_lanes(std::vector<bool>& used);
+  /// Gives the device the rest of a step. It decides itself whether the step is skipped.
+  void update(std::span<float> gradient, double lr, const std::vector<bool>& used);
+  void warn_of_norms(const passes::Score& score);
   /// Merges the message. A rank whose lane failed has joined the collectives so far; now all throw.
   void settle(RoundMessage& message, const std::exception_ptr& failure, bool validating);
-  const Batch& next_batch(Loader& loader);
+  DeviceBatch next_batch(DeviceLoader& loader);
 
   Communicator ranks_;
   Transport& transport_;
+  Device& device_;
+  const TrainConfig& config_;
   const RunData& data_;
   RunState& state_;
-  int64_t seed_;
-  int workers_;
-  bool sync_bn_;
   bool warned_of_norms_ = false;
-  int64_t max_bad_images_;
   /// By this rank, in the round that is under way.
   std::vector<Skip> skipped_;
   LaneSum lane_sum_;
-  Loader train_loader_;
-  std::optional<Loader> val_loader_;
+  RoundReport report_;
+  DeviceLoader train_loader_;
+  std::optional<DeviceLoader> val_loader_;
 };
 
 }  // namespace stint

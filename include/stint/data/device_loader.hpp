@@ -1,0 +1,43 @@
+#pragma once
+
+#include <exception>
+
+#include "stint/data/loader.hpp"
+#include "stint/device/uploader.hpp"
+
+namespace stint {
+
+/// A batch, and where its values lie on the device.
+struct DeviceBatch {
+  const Batch& host;
+  std::byte* inputs;
+  std::byte* targets;
+};
+
+/// A Loader whose batches go on to the device.
+class DeviceLoader {
+ public:
+  DeviceLoader(Device& device, const Dataset& dataset, const Sampler& from, Range lanes,
+               int workers);
+
+  /// Valid until the next call of either method, and for work that the device has by then. Throws
+  /// what reading it threw.
+  DeviceBatch next();
+  /// Starts a GPU's next batch on its way. Call it before waiting for the GPU.
+  void prefetch();
+
+ private:
+  void send();
+
+  bool is_gpu_;
+  SourceInfo info_;
+  Loader loader_;
+  Uploader inputs_;
+  Uploader targets_;
+  /// Null until the first batch, since a rank may never have one.
+  const Batch* batch_ = nullptr;
+  bool prefetched_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace stint

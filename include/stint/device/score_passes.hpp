@@ -1,0 +1,131 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "stint/device/elementwise.hpp"
+#include "stint/device/team.hpp"
+
+/// Passes that measure one batch's outputs against its targets. See team.hpp.
+namespace stint::passes {
+
+/// For labels, how many are the first choice and how many are among the first five. For real
+/// targets, `first` is the sum of the errors, or how many outputs are on the right side.
+struct Counts {
+  double first;
+  double second;
+};
+
+/// One lane's result. It is made of 64-bit words, which are all 0 for a lane that did not run.
+struct Score {
+  int64_t samples;
+  int64_t targets_per_sample;
+  double mean_loss;
+  Counts counts;
+  /// Among the batch's outputs, that of the sample with the highest target.
+  int64_t place_of_best;
+  /// Whether some batch norm had too few values for a variance.
+  uint64_t lacked_variance;
+};
+
+inline constexpr int64_t kNoPlace = INT64_MAX;
+
+/// How many of `count` scores, `stride` apart, come before the chosen one. Of equal scores the
+/// first wins, as in `argmax`.
+STINT_HOST_DEVICE int64_t place_of(const float* scores, int64_t count, int64_t stride,
+                                   int64_t chosen) {
+  const float own = scores[chosen * stride];
+  if (std::isnan(own)) return kNoPlace;
+  int64_t before = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const float other = scores[i * stride];
+    before += other > own || (other == own && i < chosen) ? 1 : 0;
+  }
+  return before;
+}
+
+/// Each of `ways` items counts every `ways`th label.
+struct CountLabels {
+  static constexpr int kTeam = 1;
+
+  const float* scores;
+  const int64_t* labels;
+  int64_t count;
+  int64_t classes;
+  int64_t pixels;
+  int64_t ways;
+  Counts* partial;
+
+  int64_t items() const { return ways; }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t item, Team /*alone*/) const {
+    Counts counts{};
+    for (int64_t i = item; i < count; i += ways) {
+      const float* first = scores + (i / pixels * classes * pixels) + (i % pixels);
+      const int64_t place = place_of(first, classes, pixels, labels[i]);
+      counts.first += place < 1 ? 1 : 0;
+      counts.second += place < 5 ? 1 : 0;
+    }
+    partial[item] = counts;
+  }
+};
+
+struct CountReals {
+  static constexpr int kTeam = 1;
+
+  const float* outputs;
+  const float* targets;
+  int64_t count;
+  bool binary;
+  int64_t ways;
+  Counts* partial;
+
+  int64_t items() const { return ways; }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t item, Team /*alone*/) const {
+    Counts counts{};
+    for (int64_t i = item; i < count; i += ways) {
+      const bool same_side = (outputs[i] > 0) == (targets[i] > 0.5F);
+      counts.first += binary ? static_cast<double>(same_side) : std::abs(outputs[i] - targets[i]);
+    }
+    partial[item] = counts;
+  }
+};
+
+/// Completes a score, and raises `not_finite` if the loss is NaN or infinite.
+struct FoldScore {
+  static constexpr int kTeam = 1;
+
+  const Counts* partial;
+  int64_t ways;
+  const float* mean_loss;
+  int64_t samples;
+  int64_t targets_per_sample;
+  /// Null, unless each sample has one real target to rank by.
+  const float* outputs;
+  const float* targets;
+  Score* score;
+  uint64_t* not_finite;
+
+  static int64_t items() { return 1; }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t /*item*/, Team /*alone*/) const {
+    Score result{samples, targets_per_sample, *mean_loss, {}, kNoPlace, 0};
+    for (int64_t i = 0; i < ways; ++i) {
+      result.counts.first += partial[i].first;
+      result.counts.second += partial[i].second;
+    }
+    if (targets != nullptr) {
+      int64_t best = 0;
+      for (int64_t i = 1; i < samples; ++i) best = targets[i] > targets[best] ? i : best;
+      result.place_of_best = place_of(outputs, samples, 1, best);
+    }
+    *score = result;
+    if (!is_finite(*mean_loss)) raise_flag(not_finite);
+  }
+};
+
+}  // namespace stint::passes

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "stint/base/range.hpp"
+#include "stint/device/host_device.hpp"
+
+/// A pass is a struct of arguments that any device can run. It has `items()` independent items, and
+/// its call operator does one of them with a team: `kTeam` threads on a GPU, or one vectorised loop
+/// on a processor. Members of a team never exchange values, and none adds to another's sum, so the
+/// order in which they run changes no bit.
+namespace stint::passes {
+
+/// The elements in one item of a pass over a long vector.
+inline constexpr int64_t kChunk = 4096;
+inline constexpr int kWideTeam = 256;
+
+STINT_HOST_DEVICE Range chunk(int64_t item, int64_t size) {
+  return {item * kChunk, std::min(size, (item + 1) * kChunk)};
+}
+
+/// One GPU thread's part in its team.
+struct TeamMember {
+  int place;
+  int team_size;
+
+  /// A member gets the same indices whenever the range is the same.
+  template <typename Body>
+  STINT_HOST_DEVICE void for_each(Range range, Body body) const {
+    for (int64_t i = range.begin + place; i < range.end; i += team_size) body(i);
+  }
+
+  /// Among this member's indices.
+  template <typename Test>
+  STINT_HOST_DEVICE bool any(Range range, Test test) const {
+    bool found = false;
+    for_each(range, [&](int64_t i) { found |= test(i); });
+    return found;
+  }
+};
+
+/// Sets a flag that other threads may set too.
+STINT_HOST_DEVICE void raise_flag(uint64_t* flag) {
+#ifdef __CUDA_ARCH__
+  *static_cast<volatile uint64_t*>(flag) = 1;
+#else
+  __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
+#endif
+}
+
+}  // namespace stint::passes

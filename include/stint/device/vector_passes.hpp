@@ -1,0 +1,134 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "stint/device/elementwise.hpp"
+#include "stint/device/team.hpp"
+
+/// Passes over plain vectors. See team.hpp.
+namespace stint::passes {
+
+/// `to = a + b`, where `to` may be either.
+struct Sum {
+  const float* a;
+  const float* b;
+  float* to;
+};
+
+/// Sums of `size` elements each, in order, so that one may take another's result.
+struct OrderedSums {
+  static constexpr int kTeam = kWideTeam;
+  static constexpr int kMost = 32;
+
+  std::array<Sum, kMost> sums;
+  int count;
+  int64_t size;
+
+  int64_t items() const { return divide_up(size, kChunk); }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t item, Team team) const {
+    for (int k = 0; k < count; ++k) {
+      const Sum sum = sums[k];
+      team.for_each(chunk(item, size), [sum](int64_t i) { sum.to[i] = sum.a[i] + sum.b[i]; });
+    }
+  }
+};
+
+/// Raises the flag if a value is NaN or infinite.
+struct FiniteCheck {
+  static constexpr int kTeam = kWideTeam;
+
+  const float* values;
+  int64_t size;
+  uint64_t* flag;
+
+  int64_t items() const { return divide_up(size, kChunk); }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t item, Team team) const {
+    if (team.any(chunk(item, size), [in = values](int64_t i) { return !is_finite(in[i]); }))
+      raise_flag(flag);
+  }
+};
+
+/// Divides by 255.
+struct UnitFloats {
+  static constexpr int kTeam = kWideTeam;
+
+  const uint8_t* bytes;
+  float* floats;
+  int64_t size;
+
+  int64_t items() const { return divide_up(size, kChunk); }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t item, Team team) const {
+    team.for_each(chunk(item, size), [in = bytes, out = floats](int64_t i) {
+      out[i] = static_cast<float>(in[i]) / 255.0F;
+    });
+  }
+};
+
+struct CopyUnlessSkipped {
+  static constexpr int kTeam = kWideTeam;
+
+  const int64_t* from;
+  int64_t* to;
+  int64_t size;
+  const uint64_t* skip;
+
+  int64_t items() const { return divide_up(size, kChunk); }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t item, Team team) const {
+    if (*skip == 0) team.for_each(chunk(item, size), [this](int64_t i) { to[i] = from[i]; });
+  }
+};
+
+/// Writes `share` of what a lane changed in each running statistic, and flags those whose change is
+/// not finite.
+struct StatisticChanges {
+  static constexpr int kTeam = kWideTeam;
+
+  const Range* statistics;
+  int64_t count;
+  const float* before;
+  const float* after;
+  float share;
+  float* changes;
+  uint64_t* flags;
+
+  int64_t items() const { return count; }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t item, Team team) const {
+    team.for_each(statistics[item],
+                  [this](int64_t i) { changes[i] = share * (after[i] - before[i]); });
+    if (team.any(statistics[item], [this](int64_t i) { return !is_finite(changes[i]); }))
+      raise_flag(&flags[item]);
+  }
+};
+
+/// Zeroes the flagged changes, and raises `dropped` if there are any.
+struct DropChanges {
+  static constexpr int kTeam = kWideTeam;
+
+  const Range* statistics;
+  int64_t count;
+  const uint64_t* flags;
+  float* changes;
+  uint64_t* dropped;
+
+  int64_t items() const { return count; }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t item, Team team) const {
+    if (flags[item] == 0) return;
+    team.for_each(statistics[item], [this](int64_t i) { changes[i] = 0; });
+    raise_flag(dropped);
+  }
+};
+
+}  // namespace stint::passes

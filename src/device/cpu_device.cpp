@@ -1,0 +1,85 @@
+#include <omp.h>
+
+#include <cstring>
+
+#include "stint/device/cpu.hpp"
+#include "stint/device/device.hpp"
+#include "stint/device/vectorised.hpp"
+
+namespace stint {
+namespace {
+
+/// A team that is one loop.
+struct VectorLoop {
+  template <typename Body>
+  [[gnu::always_inline]] void for_each(Range range, Body body) const {
+#pragma omp simd
+    for (int64_t i = range.begin; i < range.end; ++i) body(i);
+  }
+
+  template <typename Test>
+  [[gnu::always_inline]] bool any(Range range, Test test) const {
+    uint32_t found = 0;
+    for (int64_t i = range.begin; i < range.end; ++i) found |= test(i) ? 1 : 0;
+    return found != 0;
+  }
+};
+
+/// Not `std::visit`, whose calls would leave the function that is compiled for each vector width.
+template <typename... Kinds>
+[[gnu::always_inline]] inline void run_whichever(const std::variant<Kinds...>& pass, Range items) {
+  const auto run = [items](const auto* held) __attribute__((always_inline)) {
+    for (int64_t item = items.begin; held != nullptr && item < items.end; ++item)
+      (*held)(item, VectorLoop{});
+  };
+  (run(std::get_if<Kinds>(&pass)), ...);
+}
+
+STINT_VECTORISED void run_items(const Pass& pass, Range items) { run_whichever(pass, items); }
+
+class ReachedEvent final : public Event {
+ public:
+  void record(Stream /*stream*/) override {}
+  void hold(Stream /*stream*/) const override {}
+  void wait() const override {}
+};
+
+class CpuDevice final : public Device {
+ public:
+  int gpu_index() const override { return -1; }
+  std::string kind() const override { return processor_kind(); }
+
+  void run(const Pass& pass) override {
+    constexpr int64_t kLeastToShare = 4096;
+    const auto [items, team] =
+        std::visit([](const auto& held) { return std::pair(held.items(), held.kTeam); }, pass);
+    if (items * team < kLeastToShare || omp_get_max_threads() == 1)
+      return run_items(pass, {0, items});
+    const int64_t count = items;
+#pragma omp parallel
+    run_items(pass, deal(count, omp_get_num_threads(), omp_get_thread_num()));
+  }
+
+  std::unique_ptr<Event> make_event() override { return std::make_unique<ReachedEvent>(); }
+  void order(Stream /*first*/, Stream /*then*/) override {}
+  void synchronise() override {}
+  void* native(Stream /*stream*/) const override { return nullptr; }
+
+ private:
+  Memory allocate(size_t bytes, Place /*place*/) override { return allocate_on_host(bytes); }
+
+  void copy_bytes(const void* from, void* to, size_t bytes, Stream /*stream*/) override {
+    std::memcpy(to, from, bytes);
+  }
+
+  void zero_bytes(void* to, size_t bytes) override { std::memset(to, 0, bytes); }
+};
+
+}  // namespace
+
+Device& cpu_device() {
+  static CpuDevice device;
+  return device;
+}
+
+}  // namespace stint

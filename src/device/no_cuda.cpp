@@ -1,0 +1,14 @@
+#include "stint/base/error.hpp"
+#include "stint/device/gpu.hpp"
+
+namespace stint {
+
+GpuList list_gpus() {
+  return {{}, "this stint was built without CUDA. Build one with -DSTINT_CUDA=ON"};
+}
+
+std::unique_ptr<Device> open_gpu(int /*index*/) { throw InputError(list_gpus().why_none); }
+
+std::string cuda_version() { return ""; }
+
+}  // namespace stint
