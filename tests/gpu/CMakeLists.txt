@@ -11,7 +11,9 @@ foreach(ranks 1 2 3 4)
   stint_mpi_test(Nccl.On${ranks}Ranks ${ranks} stand_in_tests cuda)
 endforeach()
 
-stint_test_program(stand_in_stint SOURCES stand_in/stint.cpp LIBRARIES stand_in stint_cli torch)
+stint_test_program(stand_in_stint SOURCES stand_in/stint.cpp LIBRARIES stand_in stint_cli)
+# Only the headers: another order of libtorch and oneDNN among the libraries changes the bits.
+target_include_directories(stand_in_stint SYSTEM PRIVATE ${TORCH_INCLUDE_DIRS})
 set_target_properties(stand_in_stint PROPERTIES
   OUTPUT_NAME stint RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/stand-in")
 
