@@ -15,6 +15,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Most of a file's time goes into the templates of libtorch, fmt and nlohmann_json, so files are
 # compiled in groups. Private names must therefore differ within a module.
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each module's files in groups")
@@ -24,6 +25,7 @@ include(cmake/dependencies.cmake)
 include(cmake/module.cmake)
 
 add_subdirectory(src)
+include(cmake/install.cmake)
 
 if(STINT_TESTS)
   enable_testing()

@@ -45,6 +45,7 @@ dependencies:
   - pytest-xdist=3.8.0
   - pyyaml=6.0.3
   - psutil=7.2.2
+  - gperftools=2.18.1
   # Linters
   - clang-22=22.1.0
   - clang-tools=22.1.0

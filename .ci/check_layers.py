@@ -8,10 +8,16 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 MODULES = re.findall(r"^stint_module\((\w+)", (ROOT / "src" / "CMakeLists.txt").read_text(), re.M)
 VENDOR_HOMES = {
-    r"(torch|ATen|c10)/": ("src/model", "src/engine", "include/stint/model"),
+    r"(torch|ATen|c10|caffe2)/": (
+        "src/model",
+        "src/network",
+        "src/engine",
+        "include/stint/model",
+        "include/stint/network",
+    ),
     r"oneapi/": ("src/model",),
     r"(mpi|nccl)\.h": ("src/comm",),
-    r"(cuda_runtime|nvtx3/)": ("src/device",),
+    r"(cublas|cuda_runtime|nvtx3/)": ("src/device",),
     r"(hdf5|lzf)\.h": ("src/data",),
     r"libdeflate\.h": ("src/data", "src/formats"),
     r"(archive|archive_entry|jpeglib|lz4|png|webp/\w+)\.h": ("src/formats",),

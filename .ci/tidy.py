@@ -78,7 +78,9 @@ def passes(entry: dict[str, str]) -> bool:
 
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
-    unchecked = {path for top in ("src", "tests") for path in (ROOT / top).rglob("*.cpp")}
+    unchecked = {
+        path for top in ("examples", "src", "tests") for path in (ROOT / top).rglob("*.cpp")
+    }
     sources = []
     # From the CUDA build, only the groups of files that the other does not cover.
     for build in ("build", "build-cuda"):

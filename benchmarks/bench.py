@@ -1,15 +1,18 @@
 """Runs Stint and PyTorch in alternation on the same cores, and prints medians and ratios."""
 
 import argparse
+import functools
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import bench_checkpoint
 import bench_data
-import bench_mlp
+import bench_training
+from workloads import WORKLOADS
 
-BENCHMARKS = {
-    "mlp": bench_mlp.throughput,
+BENCHMARKS: dict[str, Callable[[Path, int], None]] = {
+    **{name: functools.partial(bench_training.throughput, name) for name in WORKLOADS},
     "checkpoint": bench_checkpoint.pause_and_memory,
     "stop": bench_checkpoint.signal_to_exit,
     "gzip": bench_data.gzip_shards,

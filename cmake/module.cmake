@@ -1,7 +1,7 @@
 # Contraction would let the compiler round a loop's vector body and its tail differently, and then
 # the bits would depend on where a shard ends.
 function(stint_compile_options target)
-  set(host -ffp-contract=off -Wall -Wextra -Wshadow -Wnon-virtual-dtor)
+  set(host -ffp-contract=off -fno-semantic-interposition -Wall -Wextra -Wshadow -Wnon-virtual-dtor)
   # A GPU rounds and flushes denormals as the processor does.
   set(gpu --fmad=false --ftz=true --prec-div=true --prec-sqrt=true --expt-relaxed-constexpr)
   if(STINT_WERROR)

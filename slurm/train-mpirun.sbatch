@@ -6,6 +6,9 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
+# A program of your own may take Stint's place.
+stint=${STINT_PROGRAM:-stint}
+
 # An array's last task has the whole array's SLURM_JOB_ID, so name the task.
 job=$SLURM_JOB_ID
 [[ ${SLURM_ARRAY_JOB_ID:-} ]] && job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
@@ -15,7 +18,7 @@ SLURM_JOB_END_TIME=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$job" --form
 export SLURM_JOB_END_TIME
 
 # Unbound, so that each rank can use its share of the job's cores.
-mpirun --bind-to none -n "${SLURM_NTASKS:-$SLURM_JOB_NUM_NODES}" stint train "$@" &
+mpirun --bind-to none -n "${SLURM_NTASKS:-$SLURM_JOB_NUM_NODES}" "$stint" train "$@" &
 launcher=$!
 
 # This shell must outlive a signal. It passes each on as a request to save and stop.
@@ -33,7 +36,7 @@ retry() { "$@" || { sleep 2 && "$@"; } || { sleep 5 && "$@"; }; } # A busy contr
 state=$(retry squeue --noheader --jobs "$job" --format %T)
 if [[ $state != RUNNING ]]; then
     echo "not requeueing: Slurm says that the job is ${state:-unknown}"
-elif stint should-requeue "$code" "$@"; then
+elif "$stint" should-requeue "$code" "$@"; then
     retry scontrol requeue "$job"
 fi
 exit "$code"

@@ -27,7 +27,7 @@ stint_module(comm
 set_property(SOURCE comm/world.cpp PROPERTY COMPILE_DEFINITIONS STINT_MPIEXEC="${MPIEXEC_EXECUTABLE}")
 
 if(STINT_CUDA)
-  stint_vendor_sources(device SOURCES cuda_device.cpp cuda_grid.cu VENDOR CUDA::cudart ${CMAKE_DL_LIBS})
+  stint_vendor_sources(device SOURCES cuda_device.cpp cuda_grid.cu VENDOR CUDA::cudart CUDA::cublas ${CMAKE_DL_LIBS})
   stint_vendor_sources(comm SOURCES nccl_transport.cpp VENDOR stint::nccl CUDA::cudart)
   set_property(SOURCE device/cuda_grid.cu PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 else()
@@ -52,7 +52,7 @@ stint_module(data
           device_loader.cpp discovery.cpp file_format.cpp hdf5_array.cpp hdf5_chunks.cpp hdf5_filters.cpp
           hdf5_handle.cpp hdf5_types.cpp hdf5_virtual.cpp hdf5_writer.cpp image_index.cpp
           image_labels.cpp image_source.cpp loader.cpp memory_source.cpp pack.cpp pack_sources.cpp
-          permutation.cpp preparation.cpp run_data.cpp sampler.cpp shard_index.cpp source.cpp
+          permutation.cpp preparation.cpp program_sources.cpp run_data.cpp sampler.cpp shard_index.cpp source.cpp
           stream_order.cpp stream_plan.cpp streaming_source.cpp subset.cpp synthetic_source.cpp
           targets.cpp transformed_source.cpp validation_split.cpp
   USES comm formats transform
@@ -79,14 +79,21 @@ stint_module(metrics
 
 stint_module(model
   SOURCES board_convnet.cpp board_transformer.cpp dense.cpp layers.cpp loss.cpp mlp.cpp model.cpp
-          model_options.cpp precision.cpp resnet.cpp sync_batch_norm.cpp
+          model_options.cpp precision.cpp registered_models.cpp resnet.cpp sync_batch_norm.cpp
+          tensor_source.cpp
   USES data
   VENDOR torch stint::dnnl)
 
+stint_module(network
+  SOURCES archive.cpp exported_file.cpp exported_network.cpp freezing.cpp graph.cpp graph_edits.cpp
+          graph_reader.cpp module_network.cpp network.cpp operators.cpp script_network.cpp
+  USES model
+  VENDOR torch)
+
 stint_module(engine
-  SOURCES batch_tensors.cpp compute_settings.cpp engine.cpp freezing.cpp gradient_writer.cpp
-          model_memory.cpp scoring.cpp tensor_allocator.cpp torch_device.cpp weights_file.cpp
-  USES metrics model optim
+  SOURCES batch_tensors.cpp compute_settings.cpp engine.cpp gradient_writer.cpp model_memory.cpp
+          outputs.cpp scoring.cpp tensor_allocator.cpp torch_device.cpp weights_file.cpp
+  USES metrics network optim
   VENDOR torch)
 set_property(SOURCE engine/torch_device.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -97,7 +104,8 @@ stint_module(config
   VENDOR yaml-cpp::yaml-cpp)
 
 stint_module(train
-  SOURCES checkpointer.cpp control.cpp lane_plan.cpp launch.cpp launch_log.cpp reporter.cpp
+  SOURCES checkpointer.cpp control.cpp lane_plan.cpp launch.cpp launch_log.cpp model_files.cpp
+          reporter.cpp
           round_report.cpp run_directory.cpp run_record.cpp run_setup.cpp run_state.cpp
           skipped_images.cpp stepper.cpp trainer.cpp
   USES config engine preempt)
@@ -121,3 +129,17 @@ add_executable(stint cli/stint.cpp)
 target_link_libraries(stint PRIVATE stint_cli)
 set_target_properties(stint PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 stint_compile_options(stint)
+
+# For users' own programs. It holds every module, so that they need only libtorch beside it.
+add_library(stint_library SHARED $<TARGET_OBJECTS:stint_cli> $<TARGET_OBJECTS:stint_model>)
+add_library(stint::stint ALIAS stint_library)
+target_link_libraries(stint_library PRIVATE stint_cli stint::dnnl PUBLIC torch)
+target_compile_features(stint_library PUBLIC cxx_std_20)
+# It finds its own libraries when it runs, where a linker with a sysroot would not.
+target_link_options(stint_library INTERFACE LINKER:--allow-shlib-undefined)
+set(public stint.hpp base/error.hpp base/tensor_spec.hpp cli/main.hpp model/model.hpp
+           model/model_options.hpp model/registry.hpp)
+list(TRANSFORM public PREPEND "${PROJECT_SOURCE_DIR}/include/stint/")
+target_sources(stint_library PUBLIC FILE_SET HEADERS BASE_DIRS "${PROJECT_SOURCE_DIR}/include" FILES ${public})
+set_target_properties(stint_library PROPERTIES
+  OUTPUT_NAME stint EXPORT_NAME stint SOVERSION 0 LINKER_LANGUAGE CXX)

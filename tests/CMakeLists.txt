@@ -62,6 +62,11 @@ target_include_directories(fuzz_targets PRIVATE .)
 target_link_libraries(fuzz_targets PRIVATE stint_base)
 stint_compile_options(fuzz_targets)
 
+# So that it is linted. tests/install builds it against an installed Stint.
+add_library(example_program OBJECT ../examples/program/spirals.cpp)
+target_link_libraries(example_program PRIVATE stint::stint)
+stint_compile_options(example_program)
+
 add_library(fault_shim MODULE support/fault_shim.cpp)
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})
 stint_compile_options(fault_shim)

@@ -28,10 +28,10 @@ Phase::~Phase() {
   note_progress();
 }
 
-WaitingForRanks::WaitingForRanks() { own_marker->waiting = true; }
+WaitingForRanks::WaitingForRanks(const char* whom) { own_marker->waiting = whom; }
 
 WaitingForRanks::~WaitingForRanks() {
-  own_marker->waiting = false;
+  own_marker->waiting = nullptr;
   note_progress();
 }
 

@@ -10,6 +10,7 @@ namespace stint {
 int64_t size_of(DType dtype) {
   switch (dtype) {
     case DType::kUInt8:
+    case DType::kBool:
       return 1;
     case DType::kInt64:
       return 8;
@@ -27,6 +28,8 @@ std::string_view name_of(DType dtype) {
       return "int64";
     case DType::kFloat32:
       return "float32";
+    case DType::kBool:
+      return "bool";
   }
   throw Error("unknown element type");
 }

@@ -12,7 +12,8 @@ namespace {
 int64_t room_for(const TensorRef& tensor) { return divide_up(std::ssize(tensor.bytes), 8) * 8; }
 
 void check_finite(const TensorRef& tensor) {
-  if (tensor.spec.dtype != DType::kFloat32 || kernels::all_finite(tensor.floats())) return;
+  if (tensor.fixed || tensor.spec.dtype != DType::kFloat32 || kernels::all_finite(tensor.floats()))
+    return;
   throw Error("training diverged: " + tensor.name +
                   " holds NaN or infinity, and was not saved. Try a lower --lr",
               ExitCode::kDiverged);

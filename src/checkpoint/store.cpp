@@ -6,6 +6,7 @@
 #include <set>
 
 #include "stint/base/log.hpp"
+#include "stint/base/phase.hpp"
 
 namespace stint {
 
@@ -128,6 +129,20 @@ void CheckpointStore::keep_for_good(const Position& position, const std::string&
 
 void CheckpointStore::publish(const std::string& name, std::string_view text) {
   files_.write_text(private_ / name, text);
+  move_in(name);
+}
+
+void CheckpointStore::publish(const std::string& name, const ReadableFile& original) {
+  const auto copy = files_.create(private_ / name);
+  for_each_piece(original, [&](Bytes piece) {
+    copy->append(piece);
+    note_progress();
+  });
+  copy->sync();
+  move_in(name);
+}
+
+void CheckpointStore::move_in(const std::string& name) {
   files_.rename(private_ / name, run_ / name);
   files_.sync_directory(run_);
 }

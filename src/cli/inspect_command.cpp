@@ -117,7 +117,7 @@ void print_use(const Communicator& alone, const std::vector<Path>& shards,
   for (const Shard& shard : index->shards) classes.count = std::max(classes.count, shard.classes);
   fmt::print("\n{}, with samples on the {} axis\ninputs:  {} as {}{}\ntargets: {} as {}\n",
              counted(info.rows, "row"), index->input.samples_last ? "last" : "first",
-             printable(index->input.name), info.input.text(),
+             printable(index->input_names()), info.inputs_text(),
              info.input.dtype == DType::kUInt8 ? ", divided by 255" : "",
              printable(index->target.name),
              kind == TargetKind::kClass ? "classes" : info.target.text());

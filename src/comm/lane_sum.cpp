@@ -45,6 +45,14 @@ LaneSum::LaneSum(Transport& transport, int64_t lanes, const Sharding& sharding,
   received_ = device_.buffer<float>(foreign * sharding.shard_size());
 }
 
+void LaneSum::connect() {
+  active_ = lanes_;
+  active_nodes_ = std::ssize(own_nodes_);
+  buckets_left_ = sharding_.buckets();
+  start_buckets(0);
+  transport_.finish();
+}
+
 void LaneSum::sum_own_lanes(int64_t active, const Lane& lane) {
   active_ = active;
   active_nodes_ =

@@ -20,7 +20,10 @@ std::vector<std::string> displaced_by(const std::string& name, const Json& befor
                                       const Json& value) {
   if (name == "val-path") return {"val-fraction"};
   if (name == "val-fraction") return {"val-path", "val-input", "val-target", "val-labels"};
-  if (name == "model" && !before.is_null() && before != value) return {"model-config"};
+  if (name == "model" && !before.is_null() && before != value)
+    return {"model-config", "eval-model"};
+  if (name == "loss" && value == kOwnLoss)
+    return {"metrics", "label-smoothing", "target-transform"};
   if (name == "freeze") return {"train-only"};
   if (name == "train-only") return {"freeze"};
   if (name == "grad-accum") return {"global-batch-size"};
@@ -62,6 +65,12 @@ void check_batch(const TrainConfig& config) {
 
 void check_loss(const TrainConfig& config) {
   const LossConfig& loss = config.loss;
+  if (!config.best_metric.starts_with("val_"))
+    throw InputError(fmt::format("--best-metric must be val_loss, or val_ and a metric, not '{}'",
+                                 config.best_metric));
+  if (loss.name == kOwnLoss && !config.metrics.empty())
+    throw InputError(
+        "under --loss model the metrics are those that the model gives: leave --metrics out");
   const std::vector<std::string> known = metrics_of(loss);
   for (const std::string& name : config.reported_metrics()) {
     if (std::ranges::count(known, name) > 0) continue;
@@ -71,9 +80,10 @@ void check_loss(const TrainConfig& config) {
                     loss.name, name, fmt::join(known, ", ")));
   }
   const bool has_classes = target_kind_of(loss) == TargetKind::kClass;
-  if (loss.label_smoothing > 0 && !has_classes)
+  if (loss.label_smoothing > 0 && loss.name != "cross-entropy")
     throw InputError("--label-smoothing is for --loss cross-entropy");
-  if (loss.target_transform != "none" && (has_classes || loss.name == "bce"))
+  if (loss.target_transform != "none" &&
+      (has_classes || loss.name == "bce" || loss.name == kOwnLoss))
     throw InputError("--target-transform is for real targets: give a --loss such as mse");
 }
 
@@ -141,6 +151,9 @@ TrainConfig ConfigBuilder::build() const {
   check_data(config.data);
   check_batch(config);
   check_allowed_changes(config.allow_change);
+  if (!config.model.eval_file.empty() &&
+      !(config.model.name.ends_with(".pt2") && config.model.eval_file.ends_with(".pt2")))
+    throw InputError("--eval-model and --model must both be .pt2 files");
   config.model.options = resolve_model_options(config.model);
   config.optimizer = with_defaults(config.optimizer);
   check_loss(config);

@@ -18,8 +18,17 @@ std::string config_file_text(const TrainConfig& config) {
   for (const Option& option : train_options()) {
     if (option.role == Role::kLaunch) settings.erase(option.name);
   }
-  settings["run-dir"] = ".";  // So the directory can move.
+  // So the directory can move.
+  settings["run-dir"] = ".";
+  for (const char* flag : {"model", "eval-model"}) {
+    if (is_model_file(setting_text(settings[flag])))
+      settings[flag] = copy_name(flag, settings[flag]);
+  }
   return std::string(kHeading) + yaml_text(settings);
+}
+
+std::string copy_name(const std::string& flag, const std::string& file) {
+  return flag + Path(file).extension().string();
 }
 
 bool is_own_config_file(FileSystem& files, const Path& path) {

@@ -19,6 +19,7 @@ std::vector<std::string> warnings_about(const TrainConfig& config, bool on_gpu) 
   const std::string& optimizer = config.optimizer.name;
   check_effect("momentum", optimizer == "sgd", optimizer);
   check_effect("betas", optimizer != "sgd", optimizer);
+  check_effect("bn-momentum", !is_model_file(config.model.name), "a model from a file");
   check_effect("huber-delta", config.loss.name == "huber", config.loss.name);
   for (const char* name : {"decay-epochs", "decay-factor"})
     check_effect(name, config.schedule.name == "step", "--schedule " + config.schedule.name);

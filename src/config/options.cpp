@@ -62,7 +62,8 @@ void add_data(Table& table) {
             &D::split_by);
   table.add("sample-axis", kResult, choice({"auto", "first", "last"}),
             "The axis that counts the samples", &C::data, &D::sample_axis);
-  table.add("input", kResult, name(), "Dataset of inputs in each file; guessed if it is clear",
+  table.add("input", kResult, name(),
+            "Dataset of inputs in each file, or several with commas; guessed if it is clear",
             &C::data, &D::input);
   table.add("target", kResult, name(), "Dataset of targets in each file; guessed if it is clear",
             &C::data, &D::target);
@@ -105,7 +106,11 @@ void add_batches(Table& table) {
 
 void add_model(Table& table) {
   table.group("Model");
-  table.add("model", kResult, choice(model_names()), "The network", &C::model, &ModelConfig::name);
+  table.add("model", kResult, model(), "The network; a file is a .pt2 export or TorchScript",
+            &C::model, &ModelConfig::name);
+  table.add("eval-model", kResult, path("FILE"),
+            "A .pt2 model again, exported after eval(), for validation", &C::model,
+            &ModelConfig::eval_file);
   table.add("model-config", kResult, map_or_file(),
             "YAML file of the model's options; in a config, also a map", &C::model,
             &ModelConfig::options);
@@ -127,8 +132,8 @@ void add_model(Table& table) {
 
   using L = LossConfig;
   table.group("Loss");
-  table.add("loss", kResult, choice(loss_names()), "The loss; bce takes logits", &C::loss,
-            &L::name);
+  table.add("loss", kResult, choice(loss_names()),
+            "The loss; bce takes logits, and `model` is the model's own", &C::loss, &L::name);
   table.add("label-smoothing", kResult, fraction(), "For cross-entropy", &C::loss,
             &L::label_smoothing);
   table.add("huber-delta", kResult, positive(), "Where huber turns from square to linear", &C::loss,
@@ -233,10 +238,8 @@ void add_saving(Table& table) {
   table.add("save-interval", kFree, integer(1), "Keep every Nth epoch's checkpoint for good",
             &C::save_interval);
   table.add("keep-last", kFree, integer(1), "Recent checkpoints to keep", &C::keep_last);
-  table.add(
-      "best-metric", kFree,
-      choice({"val_loss", "val_accuracy", "val_top5", "val_mae", "val_rank_top1", "val_rank_top5"}),
-      "Decides `best` and --patience", &C::best_metric);
+  table.add("best-metric", kFree, name(),
+            "Decides `best` and --patience: val_ and the name of a metric", &C::best_metric);
 
   table.group("Logging");
   table.add("log-interval", kFree, integer(1), "Steps between log lines and `step` records",

@@ -9,6 +9,7 @@
 #include "stint/base/text.hpp"
 #include "stint/config/options.hpp"
 #include "stint/config/yaml.hpp"
+#include "stint/data/program_sources.hpp"
 
 namespace stint::values {
 namespace {
@@ -170,7 +171,24 @@ Type<std::string> path(const std::string& placeholder) {
 Type<std::string> data_path() {
   Type<std::string> type = path("PATH");
   type.read = [read = type.read](const Json& value, const Path& base) {
-    return value == kSyntheticPath ? std::string(kSyntheticPath) : read(value, base);
+    const bool is_name =
+        value == kSyntheticPath || (value.is_string() && names_program_source(value));
+    return is_name ? value.get<std::string>() : read(value, base);
+  };
+  return type;
+}
+
+Type<std::string> model() {
+  Type<std::string> type = choice(model_names());
+  type.placeholder += "|FILE";
+  type.read = [read = type.read](const Json& value, const Path& base) {
+    if (is_model_file(setting_text(value))) return path("").read(value, base);
+    try {
+      return read(value, base);
+    } catch (const InputError& error) {
+      throw InputError(
+          fmt::format("{}. A model of your own is a .pt2 or a TorchScript .pt file", error.what()));
+    }
   };
   return type;
 }

@@ -35,7 +35,9 @@ Type<std::string> name();
 Type<std::vector<std::string>> names();
 Type<std::string> choice(const std::vector<std::string>& choices);
 Type<std::string> path(const std::string& placeholder);
-/// A path, or `synthetic`.
+/// A registered name, or a model's file.
+Type<std::string> model();
+/// A path, `synthetic`, or a program's own source.
 Type<std::string> data_path();
 /// Text with commas, or a YAML list, in the form that `transforms_text` gives.
 Type<std::string> transforms();

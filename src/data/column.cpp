@@ -13,7 +13,12 @@ Column::Column(std::shared_ptr<const ShardIndex> index, Side side, const TensorS
       side_(side),
       dtype_(row.dtype),
       row_bytes_(row.bytes()),
-      classes_(std::move(classes)) {}
+      classes_(std::move(classes)) {
+  if (side == Side::kTarget || index_->more_inputs.empty()) return;
+  const SourceInfo info = index_->describe_rows(TargetKind::kAsStored);
+  joined_ = info.inputs();
+  row_bytes_ = info.input_bytes();
+}
 
 int64_t Column::block_rows(const Shard& shard) const {
   // Small blocks shuffle well, so small data still gets a hundred of them.
@@ -44,7 +49,27 @@ std::vector<int64_t> Column::number_labels(const Hdf5Array& array, const Shard& 
   return labels;
 }
 
+void Column::read_joined(const Shard& shard, Range rows, std::span<std::byte> into) const {
+  const auto first = open(shard);
+  const auto more = open_more_.get(&shard, [&] {
+    auto arrays = std::make_shared<std::vector<std::unique_ptr<Hdf5Array>>>();
+    for (const ArrayInfo& info : index_->more_inputs)
+      arrays->push_back(std::make_unique<Hdf5Array>(shard.path, info.name, info.samples_last));
+    return arrays;
+  });
+  std::vector<std::byte> values;
+  for (size_t i = 0; i < joined_.size(); ++i) {
+    const int64_t width = joined_[i].bytes();
+    values.resize(rows.size() * width);
+    (i == 0 ? *first : *(*more)[i - 1]).read(rows, joined_[i].dtype, values);
+    for (int64_t row = 0; row < rows.size(); ++row)
+      std::memcpy(&into[row * row_bytes_], &values[row * width], width);
+    into = into.subspan(width);
+  }
+}
+
 void Column::read(const Shard& shard, Range rows, std::span<std::byte> into) const {
+  if (!joined_.empty()) return read_joined(shard, rows, into);
   const auto array = open(shard);
   if (classes_.count == 0) return array->read(rows, dtype_, into);
   const std::vector<int64_t> labels = number_labels(*array, shard, rows);

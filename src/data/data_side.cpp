@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "stint/base/text.hpp"
+#include "stint/data/program_sources.hpp"
 #include "stint/data/synthetic_source.hpp"
 
 namespace stint {
@@ -33,7 +34,7 @@ DataSide hdf5_side(const World& world, const SideRequest& request, const IndexRe
   }
   if (request.first_rows) index.keep_first(side.info.rows = *request.first_rows);
   side.identity = index.to_json();
-  side.identity["rows"] = side.info.input.text();
+  side.identity["rows"] = side.info.inputs_text();
   side.index = std::make_shared<ShardIndex>(std::move(index));
   return side;
 }
@@ -61,6 +62,29 @@ DataSide image_side(const char* name, const std::shared_ptr<ImageSource>& images
   return side;
 }
 
+/// It is recognised by its length and a few of its samples.
+DataSide program_side(const SideRequest& request, const DataRequest& run) {
+  constexpr int64_t kSampled = 8;
+  const size_t colon = request.path.find(':');
+  const auto source = (*program_sources().find(request.path.substr(0, colon)))(
+      {request.path.substr(colon + 1), run.kind, run.config.num_classes});
+  DataSide side{.name = request.name, .info = source->info(), .source = source};
+  check_first_rows(request, side.info.rows);
+  side.info.rows = request.first_rows.value_or(side.info.rows);
+  std::vector<std::byte> inputs(side.info.input_bytes());
+  std::vector<std::byte> target(side.info.target.bytes());
+  Checksum digest;
+  for (int64_t i = 0; i < kSampled; ++i) {
+    source->read((side.info.rows - 1) / (kSampled - 1) * i, inputs, target);
+    digest.add(inputs);
+    digest.add(target);
+  }
+  side.identity = {
+      {"rows", side.info.inputs_text()},
+      {"shards", {{{"name", request.path}, {"rows", side.info.rows}, {"digest", digest.hex()}}}}};
+  return side;
+}
+
 }  // namespace
 
 DataSide synthetic_side(const char* name, int64_t rows, int stream, const DataRequest& run) {
@@ -75,6 +99,14 @@ DataSide synthetic_side(const char* name, int64_t rows, int stream, const DataRe
 
 DataSide index_side(const World& world, const SideRequest& request, const DataRequest& run,
                     const Json& earlier, const Poll& poll) {
+  if (names_program_source(request.path)) {
+    DataSide side;
+    world.all().agree_patiently([&] { side = program_side(request, run); });
+    if (const std::string own = json_text(side.identity);
+        world.all().any(world.all().broadcast(own) != own))
+      throw AgreedError(request.path + " gives other samples on other ranks", ExitCode::kBadInput);
+    return side;
+  }
   const DataFiles files = find_data_files(world.all(), {request.path});
   const int64_t class_limit = run.config.num_classes.value_or(kMostClasses);
   if (files.format == FileFormat::kHdf5) {

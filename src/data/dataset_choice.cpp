@@ -85,14 +85,24 @@ DatasetNames guess_datasets(const Infos& datasets, DatasetNames names) {
       listing, datasets.size() > kMostListed ? " and more" : ""));
 }
 
-ChosenDatasets choose_datasets(const Path& file, DatasetNames names) {
+ChosenDatasets choose_datasets(const Path& file, DatasetNames names, bool may_be_one) {
   const auto describe = [&](const std::string& name) { return Hdf5Array(file, name).info(); };
+  Infos more;
+  if (const std::vector<std::string> inputs = split(names.input, ','); inputs.size() > 1) {
+    names.input = trim(inputs.front());
+    for (const std::string& name : std::span(inputs).subspan(1))
+      more.push_back(describe(std::string(trim(name))));
+  }
   for (std::string* name : {&names.input, &names.target}) {
     name->erase(0, name->find_first_not_of('/'));
     if (!name->empty()) describe(*name);
   }
   if (names.input.empty() || names.target.empty()) {
-    const Infos datasets = list_arrays(file);
+    Infos datasets = list_arrays(file);
+    std::erase_if(datasets, [&](const ArrayInfo& info) {
+      return std::ranges::count(more, info.name, &ArrayInfo::name) > 0;
+    });
+    if (may_be_one && datasets.size() == 1) names.input = names.target = datasets.front().name;
     try {
       names = guess_datasets(datasets, names);
     } catch (const Error& error) {
@@ -101,11 +111,14 @@ ChosenDatasets choose_datasets(const Path& file, DatasetNames names) {
   }
   ChosenDatasets chosen{describe(names.input), describe(names.target)};
   settle_axes(chosen, names.sample_axis);
-  if (chosen.input.is_text) {
-    throw InputError(
-        fmt::format("{}: the inputs, dataset '{}', are strings", file.string(), names.input));
-  }
-  for (const ArrayInfo& info : {chosen.input, chosen.target}) {
+  for (ArrayInfo& info : more)
+    info.samples_last = chosen.input.samples_last && info.shape.size() > 1;
+  chosen.more_inputs = more;
+  more.insert(more.begin(), {chosen.target, chosen.input});
+  for (const ArrayInfo& info : more) {
+    if (info.is_text && &info != &more.front())
+      throw InputError(
+          fmt::format("{}: the inputs, dataset '{}', are strings", file.string(), info.name));
     int64_t values = 0;
     failure_of([&] { values = element_count(info.row_shape()); });
     if (values > 0 && values <= kMostValuesPerSample) continue;

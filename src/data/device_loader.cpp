@@ -7,18 +7,25 @@
 
 namespace stint {
 
-DeviceLoader::DeviceLoader(Device& device, const Dataset& dataset, const Sampler& from, Range lanes,
-                           int workers)
+DeviceLoader::DeviceLoader(Device& device, const Dataset& dataset, int64_t batch_size, int workers)
     : is_gpu_(device.is_gpu()),
-      info_(dataset.source->info()),
-      loader_(dataset, from, lanes, workers),
-      inputs_(device, std::min(from.config().batch_size, dataset.size()) * info_.input.bytes()),
-      targets_(device, std::min(from.config().batch_size, dataset.size()) * info_.target.bytes()) {}
+      dataset_(dataset),
+      info_(dataset.source ? dataset.source->info() : SourceInfo()),
+      workers_(workers),
+      inputs_(device, std::min(batch_size, dataset.size()) * info_.input_bytes()),
+      targets_(device, std::min(batch_size, dataset.size()) * info_.target.bytes()) {}
+
+void DeviceLoader::start(const Sampler& from, Range lanes) {
+  loader_ = std::make_unique<Loader>(dataset_, from, lanes, workers_);
+  batch_ = nullptr;
+  prefetched_ = false;
+  failure_ = nullptr;
+}
 
 void DeviceLoader::send() {
   const Phase phase("reading data");
-  batch_ = &loader_.next();
-  inputs_.send(batch_->inputs.span().first(batch_->samples * info_.input.bytes()));
+  batch_ = &loader_->next();
+  inputs_.send(batch_->inputs.span().first(batch_->samples * info_.input_bytes()));
   targets_.send(batch_->targets.span().first(batch_->samples * info_.target.bytes()));
 }
 

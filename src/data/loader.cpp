@@ -21,7 +21,7 @@ Loader::Loader(Dataset dataset, Sampler from, Range lanes, int workers)
   const int64_t most = std::min(cursor_.config().batch_size, dataset_.size());
   jobs_.resize(1 + (workers * kJobsPerWorker));
   for (Job& job : jobs_) {
-    job.batch.inputs = Buffer<std::byte>(most * info.input.bytes());
+    job.batch.inputs = Buffer<std::byte>(most * info.input_bytes());
     job.batch.targets = Buffer<std::byte>(most * info.target.bytes());
   }
   for (size_t i = 1; i < jobs_.size(); ++i) {
@@ -62,7 +62,7 @@ void Loader::plan(Job& job) {
 }
 
 void Loader::fill(Job& job) const {
-  const int64_t input_bytes = dataset_.source->info().input.bytes();
+  const int64_t input_bytes = dataset_.source->info().input_bytes();
   const int64_t target_bytes = dataset_.source->info().target.bytes();
   Batch& batch = job.batch;
   batch.samples = 0;

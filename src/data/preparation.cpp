@@ -65,11 +65,12 @@ void prepare_samples(RunData& data) {
   const SourceInfo& validation = sides.back().dataset->source->info();
   data.info.input = train.input;
   data.info.target = train.target;
-  if (train.input == validation.input && train.target == validation.target) return;
+  data.info.whole_inputs = train.whole_inputs;
+  if (train.inputs() == validation.inputs() && train.target == validation.target) return;
   throw InputError(fmt::format(
       "training rows have {} inputs and {} targets, but validation rows have {} and {}{}. The "
       "validation data is {}",
-      train.input.text(), train.target.text(), validation.input.text(), validation.target.text(),
+      train.inputs_text(), train.target.text(), validation.inputs_text(), validation.target.text(),
       needed ? ". --transforms and --val-transforms must end in one size" : "",
       config.val_path.empty() ? config.path : config.val_path));
 }

@@ -100,8 +100,8 @@ class Opener {
         index_side(world_, request, request_, earlier_.value(name, Json()), poll_));
     if (side.images) {
       image_bytes_ += side.images->memory_bytes();
-    } else {
-      input = side.index->input.name;
+    } else if (side.index) {
+      input = side.index->input_names();
       target = side.index->target.name;
     }
   }
@@ -111,7 +111,7 @@ class Opener {
       throw InputError(
           "the labels of the training and the validation data are strings in only one of them");
     }
-    if (request_.kind != TargetKind::kClass) return;
+    if (request_.kind != TargetKind::kClass && sides_.front().class_names.empty()) return;
     check_classes_agree(sides_.front(), sides_.back());
     std::set<std::string> names;
     for (const DataSide& side : sides_) {
@@ -136,7 +136,7 @@ class Opener {
     int64_t largest_row = 1;
     for (const DataSide& side : sides_) {
       if (!side.index) continue;
-      const int64_t row_bytes = side.info.input.bytes() + side.info.target.bytes();
+      const int64_t row_bytes = side.info.input_bytes() + side.info.target.bytes();
       largest_row = std::max(largest_row, row_bytes);
       bytes += element_count({side.info.rows, row_bytes});
     }

@@ -17,9 +17,11 @@ namespace {
 
 void check_like_first(const Path& path, const ArrayInfo& own, const ShardIndex& index,
                       const ArrayInfo& first, TargetKind kind) {
-  const bool copied_alike = kind != TargetKind::kAsStored || own.dtype == first.dtype;
+  const bool keeps_type =
+      kind == TargetKind::kAsStored || (kind == TargetKind::kForModel && &first == &index.target);
+  const bool copied_alike = !keeps_type || own.dtype == first.dtype;
   const bool scaled_alike =
-      &first != &index.input || (own.dtype == DType::kUInt8) == (first.dtype == DType::kUInt8);
+      &first == &index.target || (own.dtype == DType::kUInt8) == (first.dtype == DType::kUInt8);
   if (own.row_shape() == first.row_shape() && own.is_text == first.is_text && scaled_alike &&
       copied_alike)
     return;
@@ -31,17 +33,21 @@ void check_like_first(const Path& path, const ArrayInfo& own, const ShardIndex& 
 
 /// Fills in the shard's facts. Its rows are counted from 0.
 void examine(Shard& shard, ShardIndex& index, const IndexRequest& request, const Poll& poll) {
-  const Hdf5Array inputs(shard.path, index.input.name, index.input.samples_last);
   const Hdf5Array targets(shard.path, index.target.name, index.target.samples_last);
-  check_like_first(shard.path, inputs.info(), index, index.input, request.kind);
+  const auto examine_input = [&](const ArrayInfo& first) {
+    const ArrayInfo own = Hdf5Array(shard.path, first.name, first.samples_last).info();
+    check_like_first(shard.path, own, index, first, request.kind);
+    if (own.rows() != targets.info().rows()) {
+      throw InputError(fmt::format("{}: dataset '{}' has {} rows, but '{}' has {}",
+                                   shard.path.string(), own.name, own.rows(), index.target.name,
+                                   targets.info().rows()));
+    }
+    return own.chunk_rows();
+  };
+  shard.input_chunk_rows = examine_input(index.input);
+  for (const ArrayInfo& input : index.more_inputs) examine_input(input);
   check_like_first(shard.path, targets.info(), index, index.target, request.kind);
-  if (inputs.info().rows() != targets.info().rows()) {
-    throw InputError(fmt::format("{}: dataset '{}' has {} rows, but '{}' has {}",
-                                 shard.path.string(), index.input.name, inputs.info().rows(),
-                                 index.target.name, targets.info().rows()));
-  }
-  shard.rows = {0, inputs.info().rows()};
-  shard.input_chunk_rows = inputs.info().chunk_rows();
+  shard.rows = {0, targets.info().rows()};
   shard.target_chunk_rows = targets.info().chunk_rows();
   if (request.kind != TargetKind::kClass && !index.target.is_text) return;
   for (const Range piece : reading_pieces(shard.rows.size(), shard.target_chunk_rows,
@@ -69,8 +75,8 @@ auto facts_of(auto& shard) {
 }
 
 std::string reading_key(const ShardIndex& index) {
-  return fmt::format("{} {} {} {}", index.input.name, index.input.samples_last, index.target.name,
-                     index.target.samples_last);
+  return fmt::format("{} {} {} {}", index.input_names(), index.input.samples_last,
+                     index.target.name, index.target.samples_last);
 }
 
 void examine_own_share(const Communicator& ranks, ShardIndex& index, const IndexRequest& request,
@@ -131,6 +137,12 @@ void merge_shares(const Communicator& ranks, ShardIndex& index) {
 
 }  // namespace
 
+std::string ShardIndex::input_names() const {
+  std::string names = input.name;
+  for (const ArrayInfo& more : more_inputs) names += "," + more.name;
+  return names;
+}
+
 const Shard& ShardIndex::shard_of(int64_t row) const {
   return *std::ranges::upper_bound(shards, row, {},
                                    [](const Shard& shard) { return shard.rows.end; });
@@ -145,11 +157,23 @@ void ShardIndex::keep_first(int64_t rows) {
 
 SourceInfo ShardIndex::describe_rows(TargetKind kind) const {
   const std::string first = shards.front().path.string();
-  SourceInfo info{
-      .rows = rows(),
-      .input = {input.dtype == DType::kUInt8 ? DType::kUInt8 : DType::kFloat32, input.row_shape()},
-      .target = {DType::kFloat32, target.row_shape()}};
+  const auto spec_of = [](const ArrayInfo& array) {
+    return TensorSpec{array.dtype == DType::kUInt8 ? DType::kUInt8 : DType::kFloat32,
+                      array.row_shape()};
+  };
+  SourceInfo info{.rows = rows(),
+                  .input = spec_of(input),
+                  .target = {DType::kFloat32, target.row_shape()},
+                  .whole_inputs = {input.dtype != DType::kFloat32}};
+  for (const ArrayInfo& more : more_inputs) {
+    info.more_inputs.push_back(spec_of(more));
+    info.whole_inputs.push_back(more.dtype != DType::kFloat32);
+  }
   if (kind == TargetKind::kAsStored) return info;
+  if (kind == TargetKind::kForModel && !target.is_text) {
+    if (target.dtype != DType::kFloat32) info.target.dtype = DType::kInt64;
+    return info;
+  }
   if (kind == TargetKind::kReal) {
     if (!target.is_text) return info;
     throw InputError(fmt::format("{}: dataset '{}' holds strings, and the loss needs numbers",
@@ -191,7 +215,11 @@ ShardIndex index_shards(const Communicator& ranks, const IndexRequest& request, 
   ShardIndex index;
   for (size_t i = 0; i < paths.size(); ++i) index.shards.push_back({paths[i], names[i], {}});
   ranks.agree_patiently([&] {
-    const ChosenDatasets chosen = choose_datasets(paths.front(), request.names);
+    const ChosenDatasets chosen =
+        choose_datasets(paths.front(), request.names, request.kind == TargetKind::kForModel);
+    if (request.kind == TargetKind::kAsStored && !chosen.more_inputs.empty())
+      throw InputError("pack takes one input");
+    index.more_inputs = chosen.more_inputs;
     index.input = chosen.input;
     index.target = chosen.target;
     if (index.input.rows() == index.target.rows()) index.describe_rows(request.kind);

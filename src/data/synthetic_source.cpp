@@ -33,8 +33,8 @@ class SyntheticSource final : public Source {
   SyntheticSource(int64_t rows, int64_t classes, TargetKind kind, int stream)
       : info_{.rows = rows,
               .input = {DType::kFloat32, {kFeatures}},
-              .target = {kind == TargetKind::kClass ? DType::kInt64 : DType::kFloat32, {}},
-              .classes = kind == TargetKind::kClass ? classes : 0},
+              .target = {kind != TargetKind::kReal ? DType::kInt64 : DType::kFloat32, {}},
+              .classes = kind != TargetKind::kReal ? classes : 0},
         labels_(classes),
         stream_(stream) {}
 

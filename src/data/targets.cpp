@@ -33,7 +33,7 @@ Targets targets_from_numbers(const std::vector<double>& numbers, const TextOfRow
   };
   const auto bad = std::ranges::find_if_not(numbers, is_class);
   if (request.kind == TargetKind::kReal ||
-      (request.kind == TargetKind::kAsStored && bad != numbers.end())) {
+      (request.kind != TargetKind::kClass && bad != numbers.end())) {
     return scalars(DType::kFloat32, std::vector<float>(numbers.begin(), numbers.end()));
   }
   if (bad != numbers.end()) {
@@ -102,6 +102,8 @@ Targets targets_from_file(const ArrayFile& file, const TargetRequest& request) {
   if (!file.is_text() && request.kind != TargetKind::kClass) {
     Targets targets{file.row(), {}, {}};
     if (request.kind == TargetKind::kReal) targets.row.dtype = DType::kFloat32;
+    if (request.kind == TargetKind::kForModel && targets.row.dtype == DType::kUInt8)
+      targets.row.dtype = DType::kInt64;
     targets.values.resize(rows.size() * targets.row.bytes());
     file.read(rows, targets.row.dtype, targets.values);
     return targets;

@@ -1,3 +1,4 @@
+#include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 #include <fmt/ranges.h>
 #include <nvtx3/nvToolsExt.h>
@@ -23,9 +24,11 @@ void check(cudaError_t status, const char* job) {
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory(message);
   if (status == cudaErrorNoKernelImageForDevice)
     message += ". Build with this GPU among -DSTINT_CUDA_ARCHITECTURES";
+  constexpr int kContained = 226;  // Newer toolkits name it cudaErrorContained.
   const bool hardware = status == cudaErrorECCUncorrectable ||
                         status == cudaErrorNvlinkUncorrectable ||
-                        status == cudaErrorDevicesUnavailable;
+                        status == cudaErrorDevicesUnavailable ||
+                        status == cudaErrorSystemNotReady || static_cast<int>(status) == kContained;
   throw Error(message, hardware ? ExitCode::kRunAgain : ExitCode::kFailure);
 }
 
@@ -65,7 +68,7 @@ class CudaEvent final : public Event {
   }
 
   void wait() const override {
-    const WaitingForRanks waiting;
+    const WaitingForRanks waiting("its GPU or another rank");
     // A new thread would otherwise take memory on GPU 0.
     check(cudaSetDevice(device_.gpu_index()), "be chosen");
     const cudaError_t status = cudaEventSynchronize(event_.get());
@@ -97,8 +100,11 @@ class CudaDevice final : public Device {
 
   std::string kind() const override {
     const cudaDeviceProp gpu = properties_of(index_);
-    return fmt::format("{}, {} multiprocessors, CUDA {}", gpu.name, gpu.multiProcessorCount,
-                       cuda_version());
+    std::array<int, 3> cublas{};
+    for (const libraryPropertyType part : {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL})
+      cublasGetProperty(part, &cublas.at(part));
+    return fmt::format("{}, {} multiprocessors, CUDA {}, cuBLAS {}", gpu.name,
+                       gpu.multiProcessorCount, cuda_version(), fmt::join(cublas, "."));
   }
 
   void run(const Pass& pass) override {

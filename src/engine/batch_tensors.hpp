@@ -1,23 +1,39 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
 #include "stint/data/device_loader.hpp"
-#include "stint/model/model_config.hpp"
+#include "stint/network/network.hpp"
 
 namespace stint {
 
 struct BatchTensors {
-  at::Tensor inputs;
+  /// All that the network takes.
+  std::vector<at::Tensor> arguments;
   at::Tensor targets;
 };
 
-/// See `Engine::check`.
-void check_batch(const Batch& batch, const SourceInfo& data, int64_t token_count,
-                 const LossConfig& loss);
+/// Turns batches into what a network and its loss take.
+class BatchReader {
+ public:
+  BatchReader(Device& device, SourceInfo data, std::vector<InputForm> forms, LossConfig loss);
 
-/// A batch as the model and the loss take it. The tensors may share its memory.
-BatchTensors tensors_of(Device& device, const DeviceBatch& batch, const SourceInfo& data,
-                        int64_t token_count, const LossConfig& loss);
+  /// See `Engine::check`.
+  void check(const Batch& batch) const;
+  /// The tensors may share the batch's memory.
+  BatchTensors tensors_of(const DeviceBatch& batch) const;
+  /// One sample of zeros.
+  std::vector<at::Tensor> blank_arguments() const;
+
+ private:
+  /// Each input as it is stored, and then the targets.
+  std::vector<at::Tensor> stored(std::byte* inputs, std::byte* targets, int64_t samples,
+                                 at::Device place) const;
+  at::Tensor in_form(const at::Tensor& values, size_t argument) const;
+
+  Device& device_;
+  SourceInfo data_;
+  std::vector<TensorSpec> inputs_;
+  std::vector<InputForm> forms_;
+  LossConfig loss_;
+};
 
 }  // namespace stint

@@ -14,6 +14,8 @@ namespace stint {
 void prepare_compute_environment() {
   // cuBLAS picks algorithms by the room that it has, so that must be the same in every launch.
   set_environment("CUBLAS_WORKSPACE_CONFIG", ":4096:8");
+  // NCCL is to take its memory at the start, before libtorch's cache may hold all of it.
+  if (!environment("NCCL_RUNTIME_CONNECT")) set_environment("NCCL_RUNTIME_CONNECT", "0");
 }
 
 void configure_compute(int threads, bool tf32) {
@@ -32,6 +34,8 @@ void configure_compute(int threads, bool tf32) {
   context.setAllowTF32CuDNN(tf32);
   context.setAllowTF32CuBLAS(tf32);
 }
+
+std::string cudnn_version() { return std::to_string(at::Context::versionRuntimeCuDNN()); }
 
 std::string libtorch_version() { return TORCH_VERSION; }
 

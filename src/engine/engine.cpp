@@ -1,15 +1,18 @@
 #include "stint/engine/engine.hpp"
 
 #include <ATen/ATen.h>
+#include <c10/core/CachingDeviceAllocator.h>
 
 #include "batch_tensors.hpp"
-#include "freezing.hpp"
 #include "gradient_writer.hpp"
 #include "model_memory.hpp"
+#include "outputs.hpp"
 #include "scoring.hpp"
 #include "stint/base/error.hpp"
+#include "stint/base/log.hpp"
 #include "stint/model/loss.hpp"
 #include "stint/model/precision.hpp"
+#include "stint/model/registered_models.hpp"
 #include "stint/model/sync_batch_norm.hpp"
 #include "torch_device.hpp"
 
@@ -22,14 +25,18 @@ void seed_generator(at::Device device, uint64_t seed) {
   generator.set_current_seed(seed);
 }
 
-std::shared_ptr<Model> build_model(const EngineConfig& config, const SourceInfo& data) {
-  Shape output = data.target.shape;
-  if (data.classes > 0) output.insert(output.begin(), data.classes);
+std::unique_ptr<Network> build_network(const EngineConfig& config, const SourceInfo& data,
+                                       at::Device device) {
+  // Tensors that wrap the device's memory would not start libtorch's side of it.
+  at::globalContext().lazyInitDevice(device.type());
   seed_generator(at::kCPU, config.seed);
-  std::shared_ptr<Model> model = make_model(config.model, {data.input.shape, output});
-  freeze_parameters(*model, config.model);
-  set_training(*model, true);
-  return model;
+  return make_network({config.model, data, device, config.batch_size, config.loss.name == kOwnLoss,
+                       config.validates, config.sync_bn});
+}
+
+at::ScalarType type_of(const std::string& precision) {
+  if (precision == "fp32") return at::kFloat;
+  return precision == "bf16" ? at::kBFloat16 : at::kHalf;
 }
 
 /// libtorch's `what` holds a stack trace, which is no use to someone who trains a model.
@@ -50,76 +57,111 @@ auto with_plain_errors(Work work) {
 
 class Engine::Impl {
  public:
-  Impl(EngineConfig config, SourceInfo data, Device& device)
+  Impl(EngineConfig config, const SourceInfo& data, Device& device)
       : config_(std::move(config)),
-        data_(std::move(data)),
+        classes_(data.classes),
         device_(device),
-        model_(build_model(config_, data_)),
-        memory_(*model_, device, config_.ranks, config_.bucket_bytes),
+        place_(torch_device(device)),
+        network_(build_network(config_, data, place_)),
+        memory_(network_->tensors(), device, config_.ranks, config_.bucket_bytes),
+        batches_(device, data, network_->inputs(), config_.loss),
         gradients_(device, memory_),
         scorer_(device, config_.loss) {}
 
   void train(const DeviceBatch& batch, const LaneContext& lane, const LaneOutput& output) {
-    const BatchTensors tensors = tensors_for(batch);
     std::optional<SyncedNorms> synced;
     if (lane.synced_norms != nullptr) synced.emplace(*lane.synced_norms, /*has_samples=*/true);
-    seed_generator(at::kCPU, lane.key);
-    if (device_.is_gpu()) seed_generator(torch_device(device_), lane.key);
-    const at::Tensor loss = loss_of(tensors, /*training=*/true, output.score);
+    const at::Tensor loss = loss_of(batch, lane.key, /*training=*/true, output.score);
     memory_.write_changes(lane.share, output.gradient, output.counters,
                           &output.score.score->lacked_variance);
     gradients_.backward(loss, lane.share * lane.loss_scale, &output);
+    warn_of_full_gpu();
   }
 
   void stand_in(Transport& ranks) {
     const SyncedNorms synced(ranks, /*has_samples=*/false);
-    const at::Tensor inputs = at::zeros(
-        data_.input.shape, at::device(torch_device(device_))
-                               .dtype(model_->token_count() > 0 ? at::kLong : at::kFloat));
-    gradients_.backward(forward(inputs.unsqueeze(0), /*training=*/true).sum(), 0, nullptr);
+    const Outputs outputs = forward(batches_.blank_arguments(), /*training=*/true);
+    gradients_.backward(has_own_loss() ? own_loss(outputs).loss : main_output(outputs).sum(), 0,
+                        nullptr);
   }
 
-  void evaluate(const DeviceBatch& batch, ScorePlace into) {
+  void rehearse(const DeviceBatch& batch) {
+    const Buffer<passes::Score> score = device_.buffer<passes::Score>(1);
+    const ScorePlace place{score.data(), &score.data()->lacked_variance};
+    if (!loss_of(batch, 0, /*training=*/true, place).requires_grad())
+      throw InputError("the loss depends on no parameter that trains");
     const at::NoGradGuard no_grad;
-    loss_of(tensors_for(batch), /*training=*/false, into);
+    if (config_.validates) loss_of(batch, 0, /*training=*/false, place);
+  }
+
+  at::Tensor loss_of(const DeviceBatch& batch, uint64_t key, bool training, ScorePlace into) {
+    const BatchTensors tensors = batches_.tensors_of(batch);
+    seed_generator(at::kCPU, key);
+    if (!place_.is_cpu()) seed_generator(place_, key);
+    const Outputs outputs = forward(tensors.arguments, training);
+    if (has_own_loss()) {
+      const OwnLoss own = own_loss(outputs);
+      note_metrics(own.metrics, training);
+      scorer_.take(own, batch.host.samples, into);
+      return own.loss;
+    }
+    const at::Tensor output = fitted_output(outputs, tensors.targets, classes_);
+    at::Tensor loss = mean_loss(config_.loss, output, tensors.targets).to(at::kFloat);
+    if (loss.dim() != 0) throw InputError("the loss must give one number, the mean over the batch");
+    scorer_.score(loss, output, tensors.targets, into);
+    return loss;
   }
 
  private:
   friend class Engine;
 
-  BatchTensors tensors_for(const DeviceBatch& batch) const {
-    return tensors_of(device_, batch, data_, model_->token_count(), config_.loss);
-  }
+  bool has_own_loss() const { return config_.loss.name == kOwnLoss; }
 
-  at::Tensor forward(const at::Tensor& inputs, bool training) {
-    if (model_->is_training() != training) set_training(*model_, training);
+  Outputs forward(const std::vector<at::Tensor>& arguments, bool training) {
     memory_.reset_buffers();
-    const Autocast autocast(config_.precision, inputs.device().type());
-    return model_->forward(inputs).to(at::kFloat);
+    const Autocast autocast(type_of(config_.precision), place_.type());
+    Outputs outputs = network_->run(arguments, training);
+    memory_.check_unchanged();
+    return outputs;
   }
 
-  at::Tensor loss_of(const BatchTensors& batch, bool training, ScorePlace into) {
-    const at::Tensor outputs = forward(batch.inputs, training);
-    at::Tensor loss = mean_loss(config_.loss, outputs, batch.targets);
-    scorer_.score(loss, outputs, batch.targets, into);
-    return loss;
+  void note_metrics(const Outputs& metrics, bool training) {
+    std::vector<std::string> names;
+    for (const auto& [name, value] : metrics) names.push_back(name);
+    std::optional<std::vector<std::string>>& known = metric_names_[training ? 1 : 0];
+    if (known && known != names)
+      throw InputError("the model gives other metrics than for its first batch");
+    known = std::move(names);
+  }
+
+  /// A lane that ends well may still have been refused memory, and have done with less.
+  void warn_of_full_gpu() {
+    if (!place_.is_cuda() || warned_of_memory_ ||
+        c10::getDeviceAllocator(place_.type())->getDeviceStats(place_.index()).num_ooms == 0) {
+      return;
+    }
+    warned_of_memory_ = true;
+    log::write(log::Level::kWarning,
+               "the GPU's memory is so full that cuDNN may choose other algorithms than in another "
+               "launch, which changes the bits. A smaller --batch-size avoids that");
   }
 
   EngineConfig config_;
-  SourceInfo data_;
+  int64_t classes_;
   Device& device_;
-  std::shared_ptr<Model> model_;
+  at::Device place_;
+  std::unique_ptr<Network> network_;
   ModelMemory memory_;
+  BatchReader batches_;
   GradientWriter gradients_;
   Scorer scorer_;
+  /// In evaluation and in training.
+  std::array<std::optional<std::vector<std::string>>, 2> metric_names_;
+  bool warned_of_memory_ = false;
 };
 
 Engine::Engine(const EngineConfig& config, const SourceInfo& data, Device& device)
-    : impl_(with_plain_errors([&] {
-        // Tensors that wrap the device's memory would not start libtorch's side of it.
-        at::globalContext().lazyInitDevice(torch_device(device).type());
-        return std::make_unique<Impl>(config, data, device);
-      })) {}
+    : impl_(with_plain_errors([&] { return std::make_unique<Impl>(config, data, device); })) {}
 
 Engine::~Engine() = default;
 
@@ -133,14 +175,31 @@ std::span<int64_t> Engine::counters() const { return impl_->memory_.counters(); 
 
 const std::vector<TensorRef>& Engine::state_dict() const { return impl_->memory_.state_dict(); }
 
+const std::vector<TensorRef>& Engine::unlisted_state() const {
+  return impl_->memory_.unlisted_state();
+}
+
 std::string Engine::head() const {
-  const std::string last = impl_->model_->named_parameters().back().key();
+  std::string last;
+  for (const NetworkTensor& item : impl_->network_->tensors()) {
+    if (item.role == NetworkTensor::Role::kParameter) last = item.name;
+  }
   return last.substr(0, last.rfind('.'));
 }
 
-void Engine::check(const Batch& batch) const {
-  check_batch(batch, impl_->data_, impl_->model_->token_count(), impl_->config_.loss);
+std::vector<std::string> Engine::own_metrics(bool training) const {
+  return impl_->metric_names_[training ? 1 : 0].value_or(std::vector<std::string>());
 }
+
+bool Engine::needs_rehearsal() const {
+  return !is_built_in(impl_->config_.model.name) || impl_->network_->inputs().size() > 1;
+}
+
+void Engine::rehearse(const DeviceBatch& batch) {
+  with_plain_errors([&] { impl_->rehearse(batch); });
+}
+
+void Engine::check(const Batch& batch) const { impl_->batches_.check(batch); }
 
 void Engine::train(const DeviceBatch& batch, const LaneContext& lane, const LaneOutput& output) {
   with_plain_errors([&] { impl_->train(batch, lane, output); });
@@ -150,8 +209,9 @@ void Engine::stand_in(Transport& synced_norms) {
   with_plain_errors([&] { impl_->stand_in(synced_norms); });
 }
 
-void Engine::evaluate(const DeviceBatch& batch, ScorePlace into) {
-  with_plain_errors([&] { impl_->evaluate(batch, into); });
+void Engine::evaluate(const DeviceBatch& batch, uint64_t key, ScorePlace into) {
+  const at::NoGradGuard no_grad;
+  with_plain_errors([&] { impl_->loss_of(batch, key, /*training=*/false, into); });
 }
 
 Tally Engine::tally_of(const passes::Score& score) const { return impl_->scorer_.tally_of(score); }

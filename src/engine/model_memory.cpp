@@ -1,39 +1,50 @@
 #include "model_memory.hpp"
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
+#include "stint/base/error.hpp"
+#include "stint/model/tensor_types.hpp"
 #include "torch_device.hpp"
 
 namespace stint {
 namespace {
 
-TensorRef reference_to(const std::string& name, const at::Tensor& tensor, void* place) {
-  return {name,
-          {tensor.is_floating_point() ? DType::kFloat32 : DType::kInt64, tensor.sizes().vec()},
-          {static_cast<std::byte*>(place), tensor.nbytes()}};
+using Role = NetworkTensor::Role;
+
+/// Each tensor under its first name.
+std::vector<NetworkTensor> without_ties(std::vector<NetworkTensor> tensors) {
+  std::set<const void*> seen;
+  std::erase_if(tensors, [&](const NetworkTensor& item) {
+    return !seen.insert(item.tensor.unsafeGetTensorImpl()).second;
+  });
+  return tensors;
 }
 
 }  // namespace
 
-ModelMemory::ModelMemory(const Model& model, Device& device, int ranks,
+ModelMemory::ModelMemory(const std::vector<NetworkTensor>& tensors, Device& device, int ranks,
                          std::optional<int64_t> bucket_bytes)
     : device_(device) {
-  for (const auto& item : model.named_parameters()) {
-    if (!item->requires_grad()) continue;
-    layout_.append(item.key(), item->sizes().vec());
-    trained_.push_back(item.value());
+  const std::vector<NetworkTensor> distinct = without_ties(tensors);
+  for (const NetworkTensor& item : distinct) {
+    if (item.role != Role::kParameter || !item.tensor.requires_grad()) continue;
+    layout_.append(item.name, item.tensor.sizes().vec());
+    trained_.push_back(item.tensor);
   }
   std::vector<Range> statistics;
   int64_t counters = 0;
-  for (const at::Tensor& buffer : model.buffers()) {
-    if (buffer.is_floating_point()) {
-      const int64_t end =
-          layout_.append_statistics(buffer.numel()).end - layout_.statistics().begin;
-      statistics.push_back({end - buffer.numel(), end});
-    } else {
-      counters += buffer.numel();
+  for (const NetworkTensor& item : distinct) {
+    const int64_t count = item.tensor.numel();
+    if (item.role == Role::kState && item.tensor.is_floating_point()) {
+      const int64_t end = layout_.append_statistics(count).end - layout_.statistics().begin;
+      statistics.push_back({end - count, end});
+    } else if (item.role == Role::kState) {
+      counters += count;
     }
   }
   sharding_ = Sharding(layout_.size(), ranks, bucket_bytes);
@@ -44,43 +55,78 @@ ModelMemory::ModelMemory(const Model& model, Device& device, int ranks,
   statistics_ = device.buffer_of(statistics);
   not_finite_ = device.buffer<uint64_t>(statistics_.size());
 
-  place_tensors(model, statistics);
+  list_tensors(tensors, place_tensors(distinct, statistics));
   device.copy(working_statistics_.span(), part_of(weights(), layout_.statistics()));
   device.copy(working_counters_.span(), counters_.span());
-  // The widest type first, so that every tensor of a file is aligned.
-  std::ranges::stable_partition(
-      state_dict_, [](const TensorRef& tensor) { return tensor.spec.dtype == DType::kInt64; });
 }
 
-void ModelMemory::place_tensors(const Model& model, const std::vector<Range>& statistics) {
+ModelMemory::Homes ModelMemory::place_tensors(const std::vector<NetworkTensor>& distinct,
+                                              const std::vector<Range>& statistics) {
   const at::NoGradGuard no_grad;
   const at::Device device = torch_device(device_);
-  const auto move_to = [&](void* place, const at::Tensor& tensor) {
-    tensor.set_data(
-        at::from_blob(place, tensor.sizes(), tensor.options().device(device)).copy_(tensor));
-  };
+  Homes homes;
   auto segment = layout_.segments().begin();
-  for (const auto& item : model.named_parameters()) {
-    if (item->requires_grad()) {
-      move_to(weights_.data() + (segment++)->elements.begin, *item);
-    } else {
-      item->set_data(item->to(device));
-    }
-    state_dict_.push_back(reference_to(item.key(), *item, item->data_ptr()));
-  }
   auto statistic = statistics.begin();
   int64_t counter = 0;
-  for (const auto& item : model.named_buffers()) {
-    if (item->is_floating_point()) {
+  for (const NetworkTensor& item : distinct) {
+    const at::Tensor& tensor = item.tensor;
+    const auto move_to = [&](void* working, void* home) {
+      if (tensor.numel() > 0)
+        tensor.set_data(
+            at::from_blob(working, tensor.sizes(), tensor.options().device(device)).copy_(tensor));
+      homes[tensor.unsafeGetTensorImpl()] = home;
+    };
+    if (item.role == Role::kParameter && tensor.requires_grad()) {
+      float* place = weights_.data() + (segment++)->elements.begin;
+      move_to(place, place);
+    } else if (item.role == Role::kState && tensor.is_floating_point()) {
       const int64_t at = (statistic++)->begin;
-      move_to(working_statistics_.data() + at, *item);
-      state_dict_.push_back(
-          reference_to(item.key(), *item, weights_.data() + layout_.statistics().begin + at));
+      move_to(working_statistics_.data() + at, weights_.data() + layout_.statistics().begin + at);
+    } else if (item.role == Role::kState) {
+      const int64_t at = std::exchange(counter, counter + tensor.numel());
+      move_to(working_counters_.data() + at, counters_.data() + at);
     } else {
-      const int64_t at = std::exchange(counter, counter + item->numel());
-      move_to(working_counters_.data() + at, *item);
-      state_dict_.push_back(reference_to(item.key(), *item, counters_.data() + at));
+      // Its own copy, since it may be a view of a tensor that has just moved.
+      tensor.set_data(
+          tensor.to(device, /*non_blocking=*/false).clone(at::MemoryFormat::Contiguous));
     }
+    if (item.role != Role::kState) watched_.push_back({item.name, tensor, tensor._version()});
+  }
+  return homes;
+}
+
+void ModelMemory::list_tensors(const std::vector<NetworkTensor>& tensors, const Homes& homes) {
+  for (const NetworkTensor& item : tensors) {
+    if (!item.listed && item.role != Role::kState) continue;
+    if (item.tensor.is_complex())
+      throw InputError(
+          fmt::format("the buffer {} is complex: register it with `persistent=False`", item.name));
+    TensorRef reference{
+        item.name, {stored_type_of(item.tensor.scalar_type()), item.tensor.sizes().vec()}, {}};
+    void* place = nullptr;
+    if (const auto home = homes.find(item.tensor.unsafeGetTensorImpl()); home != homes.end()) {
+      place = home->second;
+    } else {
+      place = kept_.emplace_back(item.tensor.detach().to(scalar_type_of(reference.spec.dtype)))
+                  .data_ptr();
+      reference.fixed = item.role == Role::kConstant && guess_role(item.tensor) == Role::kConstant;
+    }
+    reference.bytes = {static_cast<std::byte*>(place), static_cast<size_t>(reference.spec.bytes())};
+    (item.listed ? state_dict_ : unlisted_state_).push_back(std::move(reference));
+  }
+  // The widest type first, so that every tensor of a file is aligned.
+  for (std::vector<TensorRef>* list : {&state_dict_, &unlisted_state_})
+    std::ranges::stable_sort(*list, std::greater(),
+                             [](const TensorRef& tensor) { return size_of(tensor.spec.dtype); });
+}
+
+void ModelMemory::check_unchanged() const {
+  for (const Watched& item : watched_) {
+    if (item.tensor._version() == item.version) continue;
+    throw InputError(fmt::format(
+        "the model changes {} while it runs, which no resume could repeat. Only buffers of finite "
+        "float32 or of int64 may change",
+        item.name));
   }
 }
 

@@ -1,26 +1,28 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
 #include "stint/comm/sharding.hpp"
 #include "stint/device/device.hpp"
 #include "stint/io/safetensors.hpp"
-#include "stint/model/model.hpp"
+#include "stint/network/network.hpp"
 #include "stint/optim/flat_layout.hpp"
 
 namespace stint {
 
 /// Moves a model to the device: its trained parameters and running statistics into one flat buffer,
-/// and its integer buffers into another. Frozen parameters are in neither, so they are never
-/// exchanged.
+/// and its integer buffers into another. Frozen parameters and constants are in neither, so they
+/// are never exchanged.
 ///
 /// The model itself gets a working copy of its buffers. So a lane changes none of the run's state,
 /// and may run while a checkpoint is being copied out.
 class ModelMemory {
  public:
   /// `ranks` and `bucket_bytes` only decide the sharding.
-  ModelMemory(const Model& model, Device& device, int ranks, std::optional<int64_t> bucket_bytes);
+  ModelMemory(const std::vector<NetworkTensor>& tensors, Device& device, int ranks,
+              std::optional<int64_t> bucket_bytes);
 
   const FlatLayout& layout() const { return layout_; }
   const Sharding& sharding() const { return sharding_; }
@@ -30,6 +32,10 @@ class ModelMemory {
   const std::vector<at::Tensor>& trained() const { return trained_; }
   const std::vector<TensorRef>& state_dict() const { return state_dict_; }
 
+  const std::vector<TensorRef>& unlisted_state() const { return unlisted_state_; }
+
+  /// Throws InputError if the model has written to a parameter or a constant.
+  void check_unchanged() const;
   /// Sets the working copy to the run's state. Call it before each forward pass.
   void reset_buffers();
   /// Writes `share` of what the pass changed to the statistics' part of `gradient`, and the new
@@ -39,7 +45,18 @@ class ModelMemory {
                      uint64_t* dropped);
 
  private:
-  void place_tensors(const Model& model, const std::vector<Range>& statistics);
+  /// Where the run's state keeps a tensor, by its identity.
+  using Homes = std::map<const void*, void*>;
+
+  struct Watched {
+    std::string name;
+    at::Tensor tensor;
+    int64_t version;
+  };
+
+  Homes place_tensors(const std::vector<NetworkTensor>& distinct,
+                      const std::vector<Range>& statistics);
+  void list_tensors(const std::vector<NetworkTensor>& tensors, const Homes& homes);
 
   Device& device_;
   FlatLayout layout_;
@@ -52,7 +69,11 @@ class ModelMemory {
   Buffer<Range> statistics_;
   Buffer<uint64_t> not_finite_;
   std::vector<at::Tensor> trained_;
+  std::vector<Watched> watched_;
+  /// What the lists point to outside the flat buffers.
+  std::vector<at::Tensor> kept_;
   std::vector<TensorRef> state_dict_;
+  std::vector<TensorRef> unlisted_state_;
 };
 
 }  // namespace stint

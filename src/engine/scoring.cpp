@@ -1,5 +1,7 @@
 #include "scoring.hpp"
 
+#include <ATen/ATen.h>
+
 #include <algorithm>
 
 namespace stint {
@@ -39,6 +41,14 @@ void Scorer::score(const at::Tensor& mean_loss, const at::Tensor& outputs,
   device_.run(fold);
 }
 
+void Scorer::take(const OwnLoss& own, int64_t samples, ScorePlace into) {
+  std::vector<at::Tensor> values{own.loss.detach()};
+  for (const auto& [name, value] : own.metrics) values.push_back(value.to(own.loss.device()));
+  const at::Tensor means = at::stack(values);
+  device_.run(passes::FoldScore{nullptr, 0, means.const_data_ptr<float>(), samples, 1, nullptr,
+                                nullptr, into.score, into.not_finite, std::ssize(own.metrics)});
+}
+
 /// A sample with several targets, such as a label for each pixel, counts by its share of them.
 Tally Scorer::tally_of(const passes::Score& score) const {
   if (score.samples == 0) return {};
@@ -51,6 +61,8 @@ Tally Scorer::tally_of(const passes::Score& score) const {
   tally[Metric::kTop5] = score.counts.second / per_sample;
   tally[Metric::kRankTop1] = score.place_of_best < 1 ? 1 : 0;
   tally[Metric::kRankTop5] = score.place_of_best < 5 ? 1 : 0;
+  for (size_t i = 0; i < tally.own.size(); ++i)
+    tally.own[i] = score.own[i] * static_cast<double>(score.samples);
   return tally;
 }
 

@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "outputs.hpp"
 #include "stint/engine/engine.hpp"
 
 namespace stint {
@@ -14,6 +15,7 @@ class Scorer {
   /// `outputs` is float32.
   void score(const at::Tensor& mean_loss, const at::Tensor& outputs, const at::Tensor& targets,
              ScorePlace into);
+  void take(const OwnLoss& own, int64_t samples, ScorePlace into);
   /// The loss, and every metric that goes with that kind of loss.
   Tally tally_of(const passes::Score& score) const;
 

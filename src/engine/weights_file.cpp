@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <set>
+
 #include "stint/base/error.hpp"
+#include "stint/base/name_patterns.hpp"
 #include "stint/device/kernels.hpp"
-#include "stint/engine/name_patterns.hpp"
 
 namespace stint {
 namespace {
@@ -54,13 +56,20 @@ void read_tensor(const SafetensorsReader& file, const TensorRef& tensor) {
 
 int64_t load_weights(const SafetensorsReader& file, Device& device, std::vector<TensorRef> tensors,
                      const std::vector<std::string>& skipped) {
+  std::set<const std::byte*> supplied;
+  for (const TensorRef& tensor : tensors) {
+    if (file.entries().contains(tensor.name)) supplied.insert(tensor.bytes.data());
+  }
   std::erase_if(tensors, [&](const TensorRef& tensor) {
-    // PyTorch, too, does without the counters that older files lack.
+    // PyTorch, too, does without the counters that older files lack, and saves a tied weight once.
+    const bool dispensable = tensor.name.ends_with("num_batches_tracked") || tensor.fixed ||
+                             supplied.contains(tensor.bytes.data());
     return names_tensor(skipped, tensor.name) ||
-           (tensor.name.ends_with("num_batches_tracked") && !file.entries().contains(tensor.name));
+           (dispensable && !file.entries().contains(tensor.name));
   });
   check_match(file, tensors, skipped);
   for (const TensorRef& tensor : tensors) {
+    if (tensor.fixed) continue;
     device.on_host(tensor.bytes, [&](std::span<std::byte> bytes) {
       read_tensor(file, {tensor.name, tensor.spec, bytes});
     });

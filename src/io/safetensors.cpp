@@ -19,6 +19,7 @@ constexpr int64_t kLengthBytes = 8;
 
 std::string_view file_name_of(DType dtype) {
   if (dtype == DType::kFloat32) return "F32";
+  if (dtype == DType::kBool) return "BOOL";
   return dtype == DType::kInt64 ? "I64" : "U8";
 }
 

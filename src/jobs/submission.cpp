@@ -119,6 +119,8 @@ class Dispatch {
         fmt::format("\n# Submitted with: {}\ncd {} || exit\nPATH={}:$PATH\n",
                     shell_words(command()), shell_quote(std::filesystem::current_path().string()),
                     shell_quote(program.parent_path().string()));
+    if (program.filename() != "stint")
+      lines += fmt::format("STINT_PROGRAM={}\n", shell_quote(program.string()));
     if (!submission_.is_sweep) {
       return insert_after_header(submission_.script,
                                  lines + "set -- " + shell_words(submission_.train_flags) + "\n");

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -10,8 +12,10 @@ namespace stint {
 
 bool improves(const std::string& metric, double value, std::optional<double> best) {
   if (!std::isfinite(value)) return false;
-  return !best ||
-         (metric.ends_with("loss") || metric.ends_with("mae") ? value < *best : value > *best);
+  const bool lower_is_better =
+      std::ranges::any_of(std::array{"loss", "error", "mae", "mse", "perplexity"},
+                          [&](const char* ending) { return metric.ends_with(ending); });
+  return !best || (lower_is_better ? value < *best : value > *best);
 }
 
 void History::add(EpochMetrics epoch) {

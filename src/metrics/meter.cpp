@@ -18,6 +18,8 @@ Json Meter::save() const {
              {"loss", real_to_json(total_.loss)},
              {"seconds", seconds_}};
   for (size_t i = 0; i < total_.sums.size(); ++i) state[key_of(i)] = real_to_json(total_.sums[i]);
+  if (total_.own == Tally().own) return state;
+  for (const double sum : total_.own) state["own"].push_back(real_to_json(sum));
   return state;
 }
 
@@ -27,6 +29,8 @@ void Meter::restore(const Json& state) {
             .loss = real_from_json(state.at("loss"))};
   for (size_t i = 0; i < total_.sums.size(); ++i)
     total_.sums[i] = real_from_json(state.value(key_of(i), Json(0)));
+  for (size_t i = 0; i < total_.own.size() && state.contains("own"); ++i)
+    total_.own[i] = real_from_json(state["own"].at(i));
   seconds_ = real_from_json(state.at("seconds"));
 }
 

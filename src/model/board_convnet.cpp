@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 
+#include "built_in.hpp"
 #include "stint/model/layers.hpp"
-#include "stint/model/model.hpp"
 
 namespace stint {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <cmath>
 
+#include "built_in.hpp"
 #include "stint/base/error.hpp"
 #include "stint/model/layers.hpp"
-#include "stint/model/model.hpp"
 
 namespace stint {
 namespace {

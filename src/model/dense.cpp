@@ -39,8 +39,9 @@ uint64_t draw_key() {
 
 struct DenseFunction : torch::autograd::Function<DenseFunction> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input,
-                            const at::Tensor& weight, const at::Tensor& bias, bool activate,
-                            double rate) {
+                            const at::Tensor& weight, const std::optional<at::Tensor>& any_bias,
+                            bool activate, double rate) {
+    const at::Tensor bias = any_bias.value_or(at::Tensor());
     TORCH_CHECK(input.dim() == 2 && input.size(1) == weight.size(1), "a layer of ", weight.size(1),
                 " inputs was given the shape ", input.sizes());
     at::Tensor output = at::empty({input.size(0), weight.size(0)}, input.options());
@@ -49,7 +50,7 @@ struct DenseFunction : torch::autograd::Function<DenseFunction> {
       const DropoutMask mask = rate > 0 ? DropoutMask::with_rate(rate, draw_key()) : DropoutMask{};
       kernels::bias_relu_dropout(floats_of(bias), mask, floats_of(output));
       context->saved_data["scale"] = static_cast<double>(mask.scale);
-    } else {
+    } else if (bias.defined()) {
       kernels::add_bias(floats_of(bias), floats_of(output));
     }
     context->save_for_backward({input, weight, bias, activate ? output : at::Tensor()});
@@ -77,7 +78,7 @@ struct DenseFunction : torch::autograd::Function<DenseFunction> {
       results[1] = GradientSlots::take(weight);
       multiply('T', gradient, 'N', input, results[1]);
     }
-    if (context->needs_input_grad(2)) {
+    if (saved[2].defined() && context->needs_input_grad(2)) {
       results[2] = GradientSlots::take(saved[2]);
       kernels::sum_rows(floats_of(gradient), floats_of(results[2]));
     }
@@ -88,14 +89,15 @@ struct DenseFunction : torch::autograd::Function<DenseFunction> {
 }  // namespace
 
 at::Tensor dense(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
-  return DenseFunction::apply(input.contiguous(), weight.contiguous(), bias.contiguous(), false,
-                              0.0);
+  return DenseFunction::apply(input.contiguous(), weight.contiguous(),
+                              bias.defined() ? std::optional(bias.contiguous()) : std::nullopt,
+                              false, 0.0);
 }
 
 at::Tensor dense_relu_dropout(const at::Tensor& input, const at::Tensor& weight,
                               const at::Tensor& bias, double rate) {
-  return DenseFunction::apply(input.contiguous(), weight.contiguous(), bias.contiguous(), true,
-                              rate);
+  return DenseFunction::apply(input.contiguous(), weight.contiguous(),
+                              std::optional(bias.contiguous()), true, rate);
 }
 
 }  // namespace stint

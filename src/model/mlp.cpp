@@ -1,8 +1,8 @@
 #include <ATen/ATen.h>
 
+#include "built_in.hpp"
 #include "stint/model/dense.hpp"
 #include "stint/model/layers.hpp"
-#include "stint/model/model.hpp"
 #include "stint/model/precision.hpp"
 
 namespace stint {

@@ -6,15 +6,20 @@
 
 namespace stint {
 
-Autocast::Autocast(const std::string& precision, at::DeviceType device) : device_(device) {
-  if (precision == "fp32") return;
-  at::autocast::set_autocast_dtype(device, precision == "bf16" ? at::kBFloat16 : at::kHalf);
+Autocast::Autocast(at::ScalarType type, at::DeviceType device)
+    : device_(device),
+      was_on_(at::autocast::is_autocast_enabled(device)),
+      old_type_(at::autocast::get_autocast_dtype(device)) {
+  if (type != at::kFloat) at::autocast::set_autocast_dtype(device, type);
   // The weights change behind libtorch's back, so no cast of them may be kept.
   at::autocast::set_autocast_cache_enabled(false);
-  at::autocast::set_autocast_enabled(device, true);
+  at::autocast::set_autocast_enabled(device, type != at::kFloat);
 }
 
-Autocast::~Autocast() { at::autocast::set_autocast_enabled(device_, false); }
+Autocast::~Autocast() {
+  at::autocast::set_autocast_enabled(device_, was_on_);
+  at::autocast::set_autocast_dtype(device_, old_type_);
+}
 
 bool runs_in_cpu_fp32(const at::Tensor& input) {
   return input.is_cpu() && !at::autocast::is_autocast_enabled(at::kCPU);

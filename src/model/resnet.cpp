@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "built_in.hpp"
 #include "stint/model/layers.hpp"
-#include "stint/model/model.hpp"
 
 namespace stint {
 namespace {

@@ -92,13 +92,14 @@ void Watchdog::check(Watch& watch) const {
 
   // One rank should speak, and best the one that is stuck. So those that only wait give it a head
   // start, and rank 0 gets one over the rest.
-  const bool waiting = watch.marker->waiting;
+  const char* waiting = watch.marker->waiting;
   const double waiting_share = is_root_ ? 0.85 : 0.95;
-  if (watch.stalled < timeout_ * (waiting ? waiting_share : 0.75)) return;
+  if (watch.stalled < timeout_ * (waiting != nullptr ? waiting_share : 0.75)) return;
 
   leave(fmt::format("hung for {:.1f} s after step {}, while {}{} (--hang-timeout is {})",
                     watch.stalled, phases().step.load(), phase,
-                    waiting ? ", waiting for another rank" : "", duration_text(timeout_)),
+                    waiting != nullptr ? fmt::format(", waiting for {}", waiting) : "",
+                    duration_text(timeout_)),
         ExitCode::kRunAgain);
 }
 

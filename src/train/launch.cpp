@@ -8,6 +8,7 @@
 #include "stint/preempt/slurm.hpp"
 #include "stint/train/launch_log.hpp"
 #include "stint/train/limits.hpp"
+#include "stint/train/model_files.hpp"
 #include "stint/train/trainer.hpp"
 
 namespace stint {
@@ -122,6 +123,7 @@ class Launch {
     if (run_.former_best) {
       directory_->store().keep_for_good(*run_.former_best, "The best before the measure changed.");
     }
+    copy_model_files(files_, directory_->store(), config_, run_.has_new_graph());
     directory_->write_config(config_);
     open_metrics(/*keep_provisional=*/false);
   }

@@ -42,6 +42,10 @@ EpochMetrics Reporter::epoch_metrics() const {
   EpochMetrics metrics{{"seconds", state_.train_meter.seconds() + state_.val_meter.seconds()}};
   const auto add = [&](const std::string& side, const Tally& total) {
     metrics[side + "_loss"] = total.mean_loss();
+    const std::vector<std::string> own = state_.engine.own_metrics(side == "train");
+    for (size_t i = 0; i < own.size(); ++i)
+      metrics[fmt::format("{}_{}", side, own[i])] =
+          total.own[i] / static_cast<double>(total.samples);
     for (const std::string& name : metric_names_) {
       const auto metric =
           static_cast<Metric>(std::ranges::find(kMetricNames, name) - kMetricNames.begin());

@@ -1,5 +1,6 @@
 #include "stint/train/run_record.hpp"
 
+#include <dlfcn.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -45,7 +46,8 @@ std::vector<Change> setting_changes(const Json& saved, const Json& now) {
       }
     }
     // These are resolved from others, and change with them.
-    if (option.name == "model-config") change.names.emplace_back("model");
+    if (option.name == "model-config" || option.name == "eval-model")
+      change.names.emplace_back("model");
     if ((option.name == "eps" || option.name == "weight-decay") &&
         saved.at("optimizer") != now["optimizer"])
       change.names.emplace_back("optimizer");
@@ -57,8 +59,17 @@ std::vector<Change> setting_changes(const Json& saved, const Json& now) {
   return changes;
 }
 
+/// A model file counts by what it computes, wherever it lies.
+Json comparable_settings(const RunRecord& record) {
+  Json settings = record.settings;
+  for (const auto& item : record.graphs.items())
+    settings[item.key()] = fmt::format("the graph {:.12}", setting_text(item.value()));
+  return settings;
+}
+
 std::vector<Change> all_changes(const RunRecord& saved, const RunRecord& now) {
-  std::vector<Change> changes = setting_changes(saved.settings, now.settings);
+  std::vector<Change> changes =
+      setting_changes(comparable_settings(saved), comparable_settings(now));
   if (const auto difference = data_difference(saved.data, now.data)) {
     changes.push_back({{"data", "data-path", "val-path"}, *difference});
     for (const Change& change : changes) {
@@ -89,26 +100,42 @@ void warn_of_other_machine(const Json& saved, const Json& now) {
             fmt::join(differences, "; "));
 }
 
+/// With Stint's library, if this is a user's program.
+std::string program_checksum() {
+  FileSystem& files = posix_file_system();
+  std::string checksum = checksum_of(*files.open("/proc/self/exe"));
+  Dl_info home{};
+  if (::dladdr(reinterpret_cast<void*>(&program_checksum), &home) == 0 ||
+      !Path(home.dli_fname).filename().string().starts_with("libstint.so")) {
+    return checksum;
+  }
+  return checksum_of(bytes_of(checksum + checksum_of(*files.open(home.dli_fname))));
+}
+
 }  // namespace
 
 std::string RunRecord::text() const {
-  const Json fields{
-      {"settings", settings}, {"data", data}, {"init_weights", init_weights}, {"machine", machine}};
+  const Json fields{{"settings", settings},
+                    {"data", data},
+                    {"init_weights", init_weights},
+                    {"machine", machine},
+                    {"graphs", graphs}};
   return json_text(fields, 1) + "\n";
 }
 
 RunRecord RunRecord::parse(std::string_view text) {
   const Json fields = parse_json(text);
-  return {fields.at("settings"), fields.at("data"), fields.at("init_weights"),
-          fields.at("machine")};
+  return {fields.at("settings"), fields.at("data"), fields.at("init_weights"), fields.at("machine"),
+          fields.value("graphs", Json::object())};
 }
 
 Json describe_machine(const TrainConfig& config, const Device& device, int ranks) {
-  const std::string program = checksum_of(*posix_file_system().open("/proc/self/exe"));
+  const std::string program = program_checksum();
   Json machine{
       {"build", fmt::format("{} ({:.8}) with libtorch {}", version(), program, libtorch_version())},
       {"processor", device.kind()}};
   if (!device.is_gpu()) machine["threads"] = config.threads.value_or(1);
+  if (device.is_gpu()) machine["cuDNN"] = cudnn_version();
   if (config.sync_bn) machine["ranks under --sync-bn"] = ranks;
   if (config.reduce == "native") machine["ranks under --reduce native"] = ranks;
   return machine;

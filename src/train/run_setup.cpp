@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "stint/base/log.hpp"
+#include "stint/base/name_patterns.hpp"
 #include "stint/base/phase.hpp"
 #include "stint/base/text.hpp"
 #include "stint/checkpoint/store.hpp"
@@ -10,10 +11,10 @@
 #include "stint/config/config_warnings.hpp"
 #include "stint/config/options.hpp"
 #include "stint/engine/compute_settings.hpp"
-#include "stint/engine/name_patterns.hpp"
 #include "stint/engine/weights_file.hpp"
 #include "stint/train/lane_plan.hpp"
 #include "stint/train/limits.hpp"
+#include "stint/train/model_files.hpp"
 
 namespace stint {
 
@@ -107,9 +108,11 @@ void RunSetup::take_data(RunData loaded) {
 
 void RunSetup::build_model() {
   const Device& device = transport_->device();
+  const Json graphs = settle_model_files(ranks_, config);
   record = {settings_of(config), parse_json(data.identity), init_weights_checksum(),
             parse_json(ranks_.from_root(
-                [&] { return json_text(describe_machine(config, device, ranks_.size())); }))};
+                [&] { return json_text(describe_machine(config, device, ranks_.size())); })),
+            graphs};
   if (ranks_.any(record.machine["processor"] != device.kind())) {
     log::warn(
         "the ranks run on different kinds of {}, so another layout of the ranks may give other "
@@ -122,6 +125,37 @@ void RunSetup::build_model() {
     state_ = std::make_unique<RunState>(config, data, *transport_);
   });
   if (start) record.init_weights = saved_.init_weights;
+}
+
+void RunSetup::rehearse() {
+  Engine& engine = state_->engine;
+  if (!engine.needs_rehearsal()) return;
+  const Sampler first({.samples = data.train.size(),
+                       .batch_size = std::min<int64_t>(2, config.batch_size),
+                       .lanes = 1});
+  DeviceLoader loader(state_->device, data.train, 2, /*workers=*/0);
+  loader.start(first, {0, 1});
+  for (int64_t tries = first.steps_per_epoch(); tries > 0; --tries) {
+    const DeviceBatch batch = loader.next();
+    if (batch.host.samples == 0) continue;
+    engine.check(batch.host);
+    try {
+      engine.rehearse(batch);
+    } catch (const std::exception& error) {
+      throw InputError(
+          fmt::format("{} cannot run on the first samples: {}", config.model.name, error.what()));
+    }
+    break;
+  }
+  const std::string best = config.best_metric.substr(std::string_view("val_").size());
+  if (config.loss.name == kOwnLoss && best != "loss" &&
+      std::ranges::count(engine.own_metrics(false), best) == 0)
+    throw InputError(fmt::format("--best-metric is {}, but in validation the model gives no '{}'",
+                                 config.best_metric, best));
+}
+
+bool RunSetup::has_new_graph() const {
+  return !recovery.checkpoint || saved_.graphs != record.graphs;
 }
 
 /// A resume does not need the file, and only compares it if it is still there.
@@ -160,6 +194,7 @@ void RunSetup::restore() {
   } else if (config.new_head || !config.skip_weights.empty()) {
     throw AgreedError("--new-head and --skip-weights need --init-weights", ExitCode::kBadInput);
   }
+  ranks_.agree([&] { rehearse(); });
 }
 
 void RunSetup::settle_best(const Checkpoint& checkpoint) {
@@ -184,7 +219,7 @@ bool RunSetup::finished() const { return recovery.checkpoint && run_is_finished(
 void RunSetup::describe() const {
   const int64_t steps_per_epoch = state_->train_sampler.steps_per_epoch();
   log::info("data: {} training and {} validation samples of {}{}", data.train.size(),
-            data.validation.size(), data.info.input.text(),
+            data.validation.size(), data.info.inputs_text(),
             data.info.classes > 0 ? fmt::format(", {} classes", data.info.classes) : "");
   if (!config.data.val_path.empty() && data.validation.size() > 0)
     log::info("validating on {}", config.data.val_path);
@@ -195,6 +230,8 @@ void RunSetup::describe() const {
   log::info("batch: {} of {} samples, {} per epoch, {} per rank", counted(config.lanes(), "lane"),
             config.batch_size, counted(steps_per_epoch, "step"),
             counted(config.threads.value_or(1), "thread"));
+  if (!start && is_model_file(config.model.name) && config.init_weights.empty())
+    log::info("the weights start as the file has them, whatever --seed is");
   if (state_->device.is_gpu()) log::info("GPU: {}; NCCL {}", state_->device.kind(), nccl_version());
   if (data.shuffle_warning && !config.no_shuffle) log::warn("{}", *data.shuffle_warning);
   for (const std::string& warning : warnings_about(config, state_->device.is_gpu()))

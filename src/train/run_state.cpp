@@ -83,8 +83,8 @@ RunState::RunState(const TrainConfig& config, const RunData& data, Transport& tr
       schedule(config.schedule, horizon_of(config, 0, train_sampler), config.lanes()),
       history(config.best_metric),
       best(config.best_metric),
-      engine({config.model, config.loss, config.precision, config.seed, transport.size(),
-              config.bucket_size},
+      engine({config.model, config.loss, config.precision, config.seed, config.batch_size,
+              data.validation.size() > 0, config.sync_bn, transport.size(), config.bucket_size},
              data.info, device),
       optimizer(device, config.optimizer, engine.layout(),
                 engine.sharding().shard(transport.rank()),
@@ -115,6 +115,9 @@ std::vector<Payload> RunState::payloads(const Communicator& ranks, const std::st
         state[name] = std::move(saved);
     }
     files.push_back(Payload::of_tensors(kModelFile, engine.state_dict(), /*must_be_finite=*/true));
+    if (!engine.unlisted_state().empty())
+      files.push_back(
+          Payload::of_tensors(kBuffersFile, engine.unlisted_state(), /*must_be_finite=*/true));
     files.push_back({.name = kStateFile, .text = json_text(state, 1) + "\n", .tensors = {}});
     files.push_back({.name = kRunFile, .text = run_record, .tensors = {}});
     files.push_back({.name = "history.csv", .text = history.csv(), .tensors = {}});
@@ -141,6 +144,9 @@ void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoi
       }
       load_weights(SafetensorsReader(files, checkpoint.directory / kModelFile), device,
                    engine.state_dict());
+      if (!engine.unlisted_state().empty())
+        load_weights(SafetensorsReader(files, checkpoint.directory / kBuffersFile), device,
+                     engine.unlisted_state());
       if (!changed.contains("optimizer")) {
         optimizer.load_pieces(files, optimizer_files,
                               /*may_lack=*/changed.contains("momentum") ||
@@ -151,7 +157,7 @@ void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoi
 
   for (const char* name :
        {"data", "loss", "label-smoothing", "huber-delta", "target-transform", "split-seed",
-        "split-by", "val-fraction", "transforms", "val-transforms", "channels"}) {
+        "split-by", "val-fraction", "transforms", "val-transforms", "channels", "eval-model"}) {
     if (!changed.contains(name)) continue;
     if (std::string_view(name) == "loss") train_meter = Meter();
     // Scores from before cannot be compared with those to come.

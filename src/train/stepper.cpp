@@ -23,8 +23,15 @@ Stepper::Stepper(Communicator ranks, Transport& transport, const TrainConfig& co
       report_(transport,
               std::min(config.lanes(), std::max(data.train.size(), data.validation.size())),
               std::ssize(state.engine.counters())),
-      train_loader_(device_, data.train, state.train_sampler, lane_sum_.own_lanes(),
-                    static_cast<int>(config.num_workers)) {}
+      train_loader_(device_, data.train, config.batch_size, static_cast<int>(config.num_workers)),
+      val_loader_(device_, data.validation, config.batch_size,
+                  static_cast<int>(config.num_workers)) {
+  train_loader_.start(state.train_sampler, lane_sum_.own_lanes());
+}
+
+void Stepper::connect() {
+  if (device_.is_gpu()) lane_sum_.connect();
+}
 
 std::exception_ptr Stepper::run_lanes(std::vector<bool>& used) {
   Engine& engine = state_.engine;
@@ -131,18 +138,17 @@ Control Stepper::validate(const Observe& observe) {
   Sampler& sampler = state_.val_sampler;
   report_.begin(sampler.active_lanes());
   const auto run_own_lanes = [&] {
-    if (!val_loader_) {
-      val_loader_.emplace(device_, data_.validation, sampler, lane_sum_.own_lanes(),
-                          static_cast<int>(config_.num_workers));
-    }
+    if (!val_loader_.started()) val_loader_.start(sampler, lane_sum_.own_lanes());
     const Range lanes = intersect(lane_sum_.own_lanes(), {0, sampler.active_lanes()});
     for (int64_t lane = lanes.begin; lane < lanes.end; ++lane) {
-      const DeviceBatch batch = next_batch(*val_loader_);
+      const DeviceBatch batch = next_batch(val_loader_);
       if (batch.host.samples == 0) continue;
       state_.engine.check(batch.host);
-      state_.engine.evaluate(batch, report_.place_of(lane));
+      state_.engine.evaluate(batch,
+                             make_key(Purpose::kValidation, config_.seed, batch.host.rows.front()),
+                             report_.place_of(lane));
     }
-    val_loader_->prefetch();
+    val_loader_.prefetch();
   };
   const std::exception_ptr failure =
       failure_of([&] { advising_on_memory(config_, run_own_lanes); });
@@ -159,7 +165,7 @@ Control Stepper::validate(const Observe& observe) {
 }
 
 void Stepper::reset_validation() {
-  val_loader_.reset();
+  val_loader_.stop();
   state_.forget_validation();
 }
 

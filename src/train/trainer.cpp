@@ -31,6 +31,7 @@ Ending Trainer::run() {
 }
 
 Ending Trainer::loop() {
+  stepper_.connect();
   since_last_round_.lap();
   stop_watcher_.start(process_seconds());
   while (true) {

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from reference import Mlp
 from runs import Run
 from safetensors.torch import load_file, save_file
 from shards import write_shard
 from torch import nn
+from torch_models import Mlp
 
 ROWS = 131
 """With a global batch of 40, an epoch ends in a step of 11 samples."""

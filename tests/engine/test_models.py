@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import torch
 import torchvision
+from following import check_follows, weights_of
 from huggingface_hub import hf_hub_download
-from reference import BoardConvnet, BoardTransformer, backward_in_lanes, steps_of
+from reference import steps_of
 from runs import Run
 from safetensors.torch import load_file, save_file
 from shards import write_shard
 from torch.nn import functional as fn
+from torch_models import BoardConvnet, BoardTransformer
 
 generator = torch.Generator().manual_seed(0)
 BOARDS = torch.randint(0, 13, (45, 8, 8), generator=generator)
@@ -46,25 +48,6 @@ def make_run(tmp_path, model, x, y, **settings):
     }
     config = {"data_path": data, "model": model, "model_config": tmp_path / "model.yaml"}
     return Run(tmp_path / "run", **config, **{**defaults, **settings})
-
-
-def weights_of(run):
-    return load_file(run.path / "latest" / "model.safetensors")
-
-
-def check_follows(run, model, steps, loss_of, tolerance):
-    """Each tensor's error is within `tolerance` of how far training moved it."""
-    initial = {name: value.clone() for name, value in model.state_dict().items()}
-    optimizer = torch.optim.SGD(model.parameters(), run.settings["lr"])
-    for got, lanes in zip(run.records("step"), steps, strict=True):
-        optimizer.zero_grad()
-        assert got["loss"] == pytest.approx(backward_in_lanes(model, loss_of, lanes), rel=tolerance)
-        optimizer.step()
-    trained = weights_of(run)
-    assert trained.keys() == initial.keys()
-    for name, value in model.state_dict().items():
-        error, moved = ((value - other[name]).double().norm() for other in (trained, initial))
-        assert error <= tolerance * moved + 1e-7 * value.double().norm() + 1e-8, name
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from reference import Lamb, Mlp, backward_in_lanes, steps_of
+from reference import Lamb, backward_in_lanes, steps_of
 from runs import Run
 from safetensors.torch import load_file, save_file
 from shards import write_shard
 from torch.nn import functional as fn
 from torch.optim import SGD, AdamW, lr_scheduler
+from torch_models import Mlp
 
 ROWS, EPOCHS = 131, 4
 """An epoch has three steps of 5 lanes of 8, and one of 11 samples."""

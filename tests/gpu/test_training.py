@@ -1,17 +1,20 @@
 """Whole runs with --device cuda, on real GPUs or on stand-ins."""
 
 import json
+import os
+import signal
 
 import numpy as np
 import pytest
 import torch
 from chaos import KILLS, torment
 from jobs import ROOT
-from reference import BoardConvnet, Lamb, backward_in_lanes, steps_of
+from reference import Lamb, backward_in_lanes, steps_of
 from runs import Run
 from safetensors.torch import load_file, save_file
 from shards import write_shard
 from torch.nn import functional as fn
+from torch_models import BoardConvnet
 
 RANDOM = np.random.default_rng(0)
 BOARDS = {"x": RANDOM.integers(0, 13, (61, 8, 8)), "y": RANDOM.normal(size=61).astype("f4")}
@@ -29,6 +32,27 @@ CASES = {
     "pixels": (PIXELS, {"hidden": [40]}, {"precision": "bf16", "optimizer": "adamw"}),
     "resnet": (IMAGES, {}, {"model": "resnet18", "train_only": "layer1,fc", "bucket_size": "64K"}),
 }
+
+
+if os.environ.get("STINT_TEST_GPUS"):
+    # These tell nothing more about a stand-in, but a GPU has other kernels for each.
+    CASES |= {
+        f"whole resnet in {name}": (IMAGES, {}, {"model": "resnet18", "bucket_size": "4M", **flags})
+        for name, flags in {
+            "fp32": {"label_smoothing": 0.1},
+            "tf32": {"tf32": True},
+            "bf16": {"precision": "bf16"},
+            "fp16": {"precision": "fp16"},
+        }.items()
+    }
+    MANY = {name: np.concatenate([values] * 8) for name, values in BOARDS.items()}
+    LARGE = {
+        "model": "board_transformer",
+        "loss": "mse",
+        "batch_size": 64,
+        "global_batch_size": 192,
+    }
+    CASES["transformer in fp32"] = (MANY, {**SMALL, "embed_dim": 32}, LARGE)
 
 
 def make_run(folder, data, options, settings):
@@ -139,6 +163,15 @@ def test_the_other_collectives_follow_the_processor(tmp_path, rank_counts, chang
     for device, run in runs.items():
         run.finish(ranks, device=device, global_batch_size=24)
     torch.testing.assert_close(*map(weights_of, runs.values()), rtol=1e-3, atol=1e-4)
+
+
+def test_a_rank_that_freezes_ends_the_job(run, rank_counts):
+    if rank_counts == [1]:
+        pytest.skip("it takes two GPUs")
+    run.stop_after(1, 2)  # The first start of a GPU's libraries may be slow.
+    job = run.start_endless(2, hang_timeout="30s" if os.environ.get("STINT_TEST_GPUS") else "4s")
+    job.ranks()[1].send_signal(signal.SIGSTOP)
+    assert "hung for" in job.expect(75).errors[0]
 
 
 def test_two_ranks_on_one_gpu_are_refused(run):

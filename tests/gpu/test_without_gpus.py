@@ -60,9 +60,9 @@ def test_a_start_that_hangs_is_aborted(run):
     assert "stand-in: aborted" in job.output
 
 
-@pytest.mark.parametrize("operation", [12, 13])
+@pytest.mark.parametrize("operation", [13, 14])
 def test_a_link_that_fails_is_aborted_and_nothing_wrong_is_saved(run, untouched, operation):
-    """After one to start with, a step has three operations, and the last gathers the weights."""
+    """After two to start with, a step has three operations, and the last gathers the weights."""
     job = run.start(2, env={"STAND_IN_FAULT": str(operation)}, stop_after_steps=4, save_steps=2)
     job.expect(75)
     assert "the stand-in's link is down" in job.errors[0]

@@ -38,7 +38,8 @@ def test_the_shipped_scripts_share_their_logic():
         ("# An array's last", "export SLURM_JOB_END_TIME"),
         ("launcher=$!", 'exit "$code"'),
     ]:
-        texts = [path.read_text() for path in (ROOT / "slurm").glob("*.sbatch")]
+        names = ("train", "train-mpirun", "sweep")
+        texts = [(ROOT / "slurm" / f"{name}.sbatch").read_text() for name in names]
         assert len({text[text.index(first) : text.index(last)] for text in texts}) == 1
 
 

@@ -1,66 +1,8 @@
-"""PyTorch's side of the comparisons: the models, LAMB, and a training loop that has lanes."""
+"""PyTorch's side of the comparisons: LAMB, and a training loop that has lanes."""
 
 import contextlib
-import itertools
 
 import torch
-from torch import nn
-
-
-class Mlp(nn.Module):
-    def __init__(self, widths, dropout=0.0):
-        super().__init__()
-        layers = []
-        for inputs, outputs in itertools.pairwise(widths[:-1]):
-            layers += [nn.Linear(inputs, outputs), nn.ReLU()]
-            layers += [nn.Dropout(dropout)] if dropout > 0 else []
-        self.layers = nn.Sequential(*layers, nn.Linear(*widths[-2:]))
-
-    def forward(self, x):
-        return self.layers(x.flatten(1))
-
-
-class Block(nn.Module):
-    def __init__(self, width, inner):
-        super().__init__()
-        self.conv1 = nn.Conv2d(width, inner, 3, padding=1, bias=False)
-        self.bn1 = nn.BatchNorm2d(inner)
-        self.conv2 = nn.Conv2d(inner, width, 3, padding=1, bias=False)
-        self.bn2 = nn.BatchNorm2d(width)
-
-    def forward(self, x):
-        return x + self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))
-
-
-class BoardConvnet(nn.Module):
-    def __init__(self, ntoken, embed_dim, inner_dim, nlayers):
-        super().__init__()
-        self.embedding = nn.Embedding(ntoken, embed_dim)
-        self.blocks = nn.Sequential(*(Block(embed_dim, inner_dim) for _ in range(nlayers)))
-        self.board = nn.Conv2d(embed_dim, embed_dim, 8)
-        self.score = nn.Linear(embed_dim, 1)
-
-    def forward(self, boards):
-        x = self.blocks(self.embedding(boards).permute(0, 3, 1, 2))
-        return self.score(self.board(x).flatten(1).relu()).squeeze(1)
-
-
-class BoardTransformer(nn.Module):
-    def __init__(self, ntoken, embed_dim, nhead, ff_dim, nlayers):
-        super().__init__()
-        self.embedding = nn.Embedding(ntoken, embed_dim)
-        self.position = nn.Embedding(64, embed_dim)
-        self.layers = nn.Sequential(
-            *(
-                nn.TransformerEncoderLayer(embed_dim, nhead, ff_dim, 0.0, batch_first=True)
-                for _ in range(nlayers)
-            )
-        )
-        self.score = nn.Linear(embed_dim, 1)
-
-    def forward(self, boards):
-        x = self.embedding(boards.flatten(1)) + self.position.weight
-        return self.score(self.layers(x).mean(1)).squeeze(1)
 
 
 class Lamb(torch.optim.Optimizer):

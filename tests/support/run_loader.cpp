@@ -57,7 +57,7 @@ void run(const Json& settings) {
     if (!batch.skipped.empty()) throw InputError(batch.skipped.front().reason);
     samples += batch.samples;
     if (!inputs) continue;
-    inputs->append(batch.inputs.span().first(batch.samples * data.info.input.bytes()));
+    inputs->append(batch.inputs.span().first(batch.samples * data.info.input_bytes()));
     targets->append(batch.targets.span().first(batch.samples * data.info.target.bytes()));
   }
   const auto describe = [](const TensorSpec& row) {

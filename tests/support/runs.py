@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import signal
+from pathlib import Path
 
-from jobs import Job, mpirun
+from jobs import Fault, Job, mpirun
 
 ENDLESS = 10**9
 """More epochs than any test waits for."""
@@ -65,6 +67,11 @@ class Run:
     def stop_after(self, steps, ranks=None, **changes):
         return self.start(ranks, stop_after_steps=steps, **changes).expect(75)
 
+    def kill_at(self, checkpoint, ranks=None):
+        """Kills rank 0 as it starts to write this checkpoint."""
+        job = self.start(ranks, Fault(checkpoint, signal=signal.SIGKILL, rank=0 if ranks else None))
+        assert job.wait() not in (0, 2, 75), job.output
+
     def start_endless(self, ranks=None, **changes):
         """Returns once the job has trained."""
         job = self.start(ranks, epochs=ENDLESS, **changes)
@@ -112,7 +119,9 @@ class Untouched:
 
     def twin_of(self, run):
         settings = {k: v for k, v in run.settings.items() if k not in OPERATIONAL}
-        key = repr(sorted(settings.items()))
+        model = settings.get("model")
+        # Tests reuse the names of their folders.
+        key = repr((sorted(settings.items()), isinstance(model, Path) and model.stat().st_mtime_ns))
         if key not in self.runs:
             twin = Run(self.folder / str(len(list(self.folder.iterdir()))), **settings)
             twin.finish()

@@ -15,6 +15,7 @@ enum class Purpose : uint64_t {
   kWindowOrder = 5,
   kPack = 6,
   kTransform = 7,
+  kValidation = 8,
 };
 
 /// SplitMix64's output function: a bijection in which every input bit reaches every output bit.

@@ -10,8 +10,8 @@ struct PhaseMarker {
   /// A string literal, or null while the thread has nothing to do.
   std::atomic<const char*> phase{nullptr};
   std::atomic<uint64_t> progress{0};
-  /// Whether the thread waits for other ranks, so that a stall is probably not its own.
-  std::atomic<bool> waiting{false};
+  /// Whom the thread waits for, so that a stall is probably not its own; or null.
+  std::atomic<const char*> waiting{nullptr};
 };
 
 /// The markers of this process.
@@ -48,7 +48,7 @@ class Phase {
 /// Marks the calling thread as waiting for other ranks until the end of the scope.
 class WaitingForRanks {
  public:
-  WaitingForRanks();
+  explicit WaitingForRanks(const char* whom = "another rank");
   ~WaitingForRanks();
   WaitingForRanks(const WaitingForRanks&) = delete;
   WaitingForRanks& operator=(const WaitingForRanks&) = delete;

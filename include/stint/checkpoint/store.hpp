@@ -51,10 +51,12 @@ class CheckpointStore {
 
   /// Atomically replaces a small file in the run directory.
   void publish(const std::string& name, std::string_view text);
+  void publish(const std::string& name, const ReadableFile& original);
   /// Removes a file that was published.
   void withdraw(const std::string& name) { files_.rename(run_ / name, private_ / name); }
 
  private:
+  void move_in(const std::string& name);
   Path directory_of(const Position& position) const;
   /// Returns whether it changed anything.
   bool point_link(const char* link, const std::optional<Position>& target);

@@ -35,6 +35,9 @@ class LaneSum {
 
   Range own_lanes() const { return deal(lanes_, transport_.size(), transport_.rank()); }
 
+  /// Collective. Makes a full step's exchange, so that the transport takes all the memory it needs.
+  void connect();
+
   /// Runs this rank's active lanes in order. Call `reduce_scatter` next, even if one throws.
   void sum_own_lanes(int64_t active, const Lane& lane);
   /// Collective. Returns a flat vector in which this rank's shard holds the sum, until the next

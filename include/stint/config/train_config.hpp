@@ -74,6 +74,7 @@ struct TrainConfig {
   /// `metrics` or the loss's default, and what `best_metric` needs.
   std::set<std::string> reported_metrics() const {
     std::set<std::string> names(metrics.begin(), metrics.end());
+    if (loss.name == kOwnLoss) return names;
     if (names.empty()) names.insert(metrics_of(loss).front());
     if (best_metric != "val_loss") names.insert(best_metric.substr(best_metric.find('_') + 1));
     return names;

@@ -18,6 +18,7 @@ class Column {
  public:
   enum class Side { kInput, kTarget };
 
+  /// Of several inputs, `row` is the first. A row then holds them end to end.
   Column(std::shared_ptr<const ShardIndex> index, Side side, const TensorSpec& row,
          Classes classes = {});
 
@@ -39,6 +40,7 @@ class Column {
  private:
   const ArrayInfo& stored() const { return side_ == Side::kInput ? index_->input : index_->target; }
   std::shared_ptr<const Hdf5Array> open(const Shard& shard) const;
+  void read_joined(const Shard& shard, Range rows, std::span<std::byte> into) const;
   std::vector<int64_t> number_labels(const Hdf5Array& array, const Shard& shard, Range rows) const;
 
   std::shared_ptr<const ShardIndex> index_;
@@ -46,7 +48,10 @@ class Column {
   DType dtype_;
   int64_t row_bytes_;
   Classes classes_;
+  /// Empty unless there are several inputs.
+  std::vector<TensorSpec> joined_;
   mutable OpenFiles<Hdf5Array> open_{16};
+  mutable OpenFiles<std::vector<std::unique_ptr<Hdf5Array>>> open_more_{16};
 };
 
 }  // namespace stint

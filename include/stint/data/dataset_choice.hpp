@@ -9,6 +9,7 @@ namespace stint {
 
 /// The datasets to read from each shard. An empty name is to be guessed.
 struct DatasetNames {
+  /// Several have commas between them.
   std::string input;
   std::string target;
   /// "auto", "first" or "last".
@@ -21,10 +22,12 @@ DatasetNames guess_datasets(const std::vector<ArrayInfo>& datasets, DatasetNames
 struct ChosenDatasets {
   ArrayInfo input;
   ArrayInfo target;
+  std::vector<ArrayInfo> more_inputs = {};
 };
 
 /// Settles the names and the sample axes by one file. Under "auto", samples are on the first axis
 /// unless the two datasets agree in length only on another.
-ChosenDatasets choose_datasets(const Path& file, DatasetNames names);
+/// If `may_be_one`, a file's only dataset is both.
+ChosenDatasets choose_datasets(const Path& file, DatasetNames names, bool may_be_one = false);
 
 }  // namespace stint

@@ -17,8 +17,12 @@ struct DeviceBatch {
 /// A Loader whose batches go on to the device.
 class DeviceLoader {
  public:
-  DeviceLoader(Device& device, const Dataset& dataset, const Sampler& from, Range lanes,
-               int workers);
+  /// It takes all its memory on the device here.
+  DeviceLoader(Device& device, const Dataset& dataset, int64_t batch_size, int workers);
+
+  void start(const Sampler& from, Range lanes);
+  void stop() { loader_.reset(); }
+  bool started() const { return loader_ != nullptr; }
 
   /// Valid until the next call of either method, and for work that the device has by then. Throws
   /// what reading it threw.
@@ -30,8 +34,10 @@ class DeviceLoader {
   void send();
 
   bool is_gpu_;
+  Dataset dataset_;
   SourceInfo info_;
-  Loader loader_;
+  int workers_;
+  std::unique_ptr<Loader> loader_;
   Uploader inputs_;
   Uploader targets_;
   /// Null until the first batch, since a rank may never have one.

@@ -31,11 +31,14 @@ struct ShardIndex {
   /// Those of the first shard.
   ArrayInfo input;
   ArrayInfo target;
+  std::vector<ArrayInfo> more_inputs;
   std::vector<Shard> shards;
   /// Every label, if they are strings.
   std::set<std::string> class_names;
 
   int64_t rows() const { return shards.empty() ? 0 : shards.back().rows.end; }
+  /// As `--input` takes them.
+  std::string input_names() const;
   const Shard& shard_of(int64_t row) const;
   void keep_first(int64_t rows);
   /// The types and shapes in which its rows reach the model. `classes` is left 0.

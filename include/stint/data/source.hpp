@@ -19,6 +19,7 @@ namespace stint {
 enum class TargetKind {
   kClass,     ///< One int64 label per sample, or per pixel.
   kReal,      ///< float32, of any shape.
+  kForModel,  ///< For a model's own loss: int64 or float32 of any shape, and strings as classes.
   kAsStored,  ///< For copying: numbers of any shape as they are, and strings as classes.
 };
 
@@ -46,6 +47,16 @@ struct SourceInfo {
   TensorSpec target;
   /// The largest label + 1, or 0 for real targets.
   int64_t classes = 0;
+  /// Inputs after the first. A row holds all of them end to end.
+  std::vector<TensorSpec> more_inputs = {};
+  /// By input: whether it is stored as integers, though it comes as float32. It may be shorter.
+  std::vector<bool> whole_inputs = {};
+
+  std::vector<TensorSpec> inputs() const;
+  int64_t input_bytes() const;
+  bool is_whole(size_t place) const { return place < whole_inputs.size() && whole_inputs[place]; }
+  /// "uint8 (28, 28) and float32 (3)"
+  std::string inputs_text() const;
 };
 
 /// Rows of inputs and targets. Any number of threads may read at once.

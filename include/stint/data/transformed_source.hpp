@@ -26,6 +26,7 @@ class TransformedSource final : public Source {
   bool target_follows() const { return pipeline_.target_follows(); }
 
  private:
+  StoredSample open_first(int64_t row, std::span<std::byte> others) const;
   std::shared_ptr<const Source> stored_;
   Pipeline pipeline_;
   SourceInfo info_;

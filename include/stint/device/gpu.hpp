@@ -21,7 +21,7 @@ GpuList list_gpus();
 /// Makes it the calling thread's GPU, for libtorch too.
 std::unique_ptr<Device> open_gpu(int index);
 
-/// Of the runtime. Empty in a build without CUDA.
+/// Of the toolkit that built this. Empty in a build without CUDA.
 std::string cuda_version();
 
 }  // namespace stint

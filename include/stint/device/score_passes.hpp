@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 
@@ -16,6 +17,8 @@ struct Counts {
   double second;
 };
 
+inline constexpr size_t kMostOwnMetrics = 12;
+
 /// One lane's result. It is made of 64-bit words, which are all 0 for a lane that did not run.
 struct Score {
   int64_t samples;
@@ -26,6 +29,8 @@ struct Score {
   int64_t place_of_best;
   /// Whether some batch norm had too few values for a variance.
   uint64_t lacked_variance;
+  /// The means that a model gives beside its own loss.
+  std::array<double, kMostOwnMetrics> own;
 };
 
 inline constexpr int64_t kNoPlace = INT64_MAX;
@@ -108,12 +113,15 @@ struct FoldScore {
   const float* targets;
   Score* score;
   uint64_t* not_finite;
+  /// How many of the model's own metrics follow the loss.
+  int64_t own_metrics = 0;
 
   static int64_t items() { return 1; }
 
   template <typename Team>
   STINT_HOST_DEVICE void operator()(int64_t /*item*/, Team /*alone*/) const {
-    Score result{samples, targets_per_sample, *mean_loss, {}, kNoPlace, 0};
+    Score result{samples, targets_per_sample, *mean_loss, {}, kNoPlace, 0, {}};
+    for (int64_t i = 0; i < own_metrics; ++i) result.own[i] = mean_loss[i + 1];
     for (int64_t i = 0; i < ways; ++i) {
       result.counts.first += partial[i].first;
       result.counts.second += partial[i].second;

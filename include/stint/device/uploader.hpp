@@ -9,8 +9,8 @@
 namespace stint {
 
 /// Brings a series of messages to a GPU through two pairs of pinned and device buffers, so that one
-/// travels while the one before is in use. On the processor it copies nothing. Calls of `send` and
-/// `take` alternate.
+/// travels while the one before is in use. On the processor it copies nothing. A message that is
+/// not taken is replaced by the next.
 class Uploader {
  public:
   Uploader(Device& device, int64_t most_bytes);

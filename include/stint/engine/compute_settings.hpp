@@ -13,5 +13,7 @@ void prepare_compute_environment();
 void configure_compute(int threads, bool tf32);
 
 std::string libtorch_version();
+/// Of the one that is loaded. Only for a build with CUDA.
+std::string cudnn_version();
 
 }  // namespace stint

@@ -20,6 +20,9 @@ struct EngineConfig {
   /// "fp32", "bf16" or "fp16".
   std::string precision;
   int64_t seed = 0;
+  int64_t batch_size = 1;
+  bool validates = false;
+  bool sync_bn = false;
   /// These two only decide the sharding.
   int ranks = 1;
   std::optional<int64_t> bucket_bytes = std::nullopt;
@@ -73,8 +76,17 @@ class Engine {
   std::span<int64_t> counters() const;
   /// The same memory and the frozen parameters, under PyTorch's names.
   const std::vector<TensorRef>& state_dict() const;
+  /// Buffers that change, but that PyTorch leaves out of a `state_dict`.
+  const std::vector<TensorRef>& unlisted_state() const;
   /// The name of the last module that has parameters.
   std::string head() const;
+
+  /// Whether only running the model can show that it fits the data and the loss.
+  bool needs_rehearsal() const;
+  /// Runs it as for training and for validation, and changes nothing.
+  void rehearse(const DeviceBatch& batch);
+  /// The names of `Tally::own`, once it has run.
+  std::vector<std::string> own_metrics(bool training) const;
 
   /// Throws InputError, naming the row, for a token or a target that the model or loss cannot take.
   void check(const Batch& batch) const;
@@ -84,7 +96,8 @@ class Engine {
   /// Joins the collectives of one `train` of the other ranks, and adds nothing to them.
   void stand_in(Transport& synced_norms);
 
-  void evaluate(const DeviceBatch& batch, ScorePlace into);
+  /// `key` seeds any random numbers.
+  void evaluate(const DeviceBatch& batch, uint64_t key, ScorePlace into);
   Tally tally_of(const passes::Score& score) const;
 
  private:

@@ -17,6 +17,8 @@ struct TensorRef {
   std::string name;
   TensorSpec spec;
   std::span<std::byte> bytes;
+  /// A constant that is saved for PyTorch's sake, and never loaded. It need not be finite.
+  bool fixed = false;
 
   static TensorRef of_floats(std::string name, Shape shape, std::span<float> values) {
     return {std::move(name), {DType::kFloat32, std::move(shape)}, std::as_writable_bytes(values)};

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "stint/base/stateful.hpp"
+#include "stint/device/score_passes.hpp"
 
 namespace stint {
 
@@ -23,6 +24,8 @@ struct Tally {
   double loss = 0;
   /// Over the batches for the rank metrics, and else over the samples.
   std::array<double, kMetricNames.size()> sums{};
+  /// Of a model's own metrics, over the samples.
+  std::array<double, passes::kMostOwnMetrics> own{};
 
   double& operator[](Metric metric) { return sums[static_cast<size_t>(metric)]; }
 
@@ -31,6 +34,7 @@ struct Tally {
     batches += other.batches;
     loss += other.loss;
     for (size_t i = 0; i < sums.size(); ++i) sums[i] += other.sums[i];
+    for (size_t i = 0; i < own.size(); ++i) own[i] += other.own[i];
     return *this;
   }
 

@@ -6,7 +6,7 @@
 /// oneDNN, which is fast on every vendor's processors, and the rest of a layer is one pass.
 namespace stint {
 
-/// `linear(input, weight, bias)`
+/// `linear(input, weight, bias)`. The bias may be undefined.
 at::Tensor dense(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias);
 
 /// `dropout(relu(linear(input, weight, bias)), rate)`. The mask is a hash of one number from

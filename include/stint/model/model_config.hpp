@@ -10,7 +10,10 @@
 namespace stint {
 
 struct ModelConfig {
+  /// A registered name, or a file.
   std::string name = "mlp";
+  /// A second export of a file, for evaluation.
+  std::string eval_file;
   /// A JSON object, whose scalars may be text, as they come from YAML.
   std::string options = "{}";
   /// Names or globs of modules or parameters. If `train_only` has any, all others are frozen.
@@ -25,6 +28,13 @@ struct LossConfig {
   double huber_delta = 1;
   std::string target_transform = "none";
 };
+
+/// The loss that a model computes itself.
+inline constexpr std::string_view kOwnLoss = "model";
+
+inline bool is_model_file(const std::string& name) {
+  return name.ends_with(".pt2") || name.ends_with(".pt");
+}
 
 std::vector<std::string> model_names();
 

@@ -3,21 +3,22 @@
 #include <ATen/core/Tensor.h>
 
 #include <functional>
-#include <string>
 
 namespace stint {
 
 /// Runs this thread's operators as `torch.autocast` does until the end of the scope.
 class Autocast {
  public:
-  /// "fp32", "bf16" or "fp16".
-  Autocast(const std::string& precision, at::DeviceType device);
+  /// float32 turns it off.
+  Autocast(at::ScalarType type, at::DeviceType device);
   ~Autocast();
   Autocast(const Autocast&) = delete;
   Autocast& operator=(const Autocast&) = delete;
 
  private:
   at::DeviceType device_;
+  bool was_on_;
+  at::ScalarType old_type_;
 };
 
 /// Whether products of this tensor run in plain fp32 on the processor, as `dense` does.

@@ -20,6 +20,8 @@ struct RunRecord {
   std::string init_weights;
   /// The build, the processor or GPU, and what else changes the bits but is not refused.
   Json machine = Json::object();
+  /// The digest of each model file, by the name of its flag.
+  Json graphs = Json::object();
 
   std::string text() const;
   static RunRecord parse(std::string_view text);

@@ -34,6 +34,8 @@ class RunSetup {
   RunState& state() const { return *state_; }
   /// Whether the run directory's own checkpoint has reached a limit.
   bool finished() const;
+  /// Whether the run directory has not trained with these model files yet.
+  bool has_new_graph() const;
 
   /// With everything that was guessed or inherited filled in.
   TrainConfig config;
@@ -49,6 +51,8 @@ class RunSetup {
 
  private:
   void settle_precision();
+  /// Tries a user's model on two samples, so that what cannot work is refused at the start.
+  void rehearse();
   std::string init_weights_checksum() const;
   void settle_best(const Checkpoint& checkpoint);
 

@@ -21,6 +21,7 @@
 namespace stint {
 
 inline constexpr const char* kModelFile = "model.safetensors";
+inline constexpr const char* kBuffersFile = "buffers.safetensors";
 inline constexpr const char* kStateFile = "state.json";
 inline constexpr const char* kRunFile = "run.json";
 

@@ -36,6 +36,8 @@ class Stepper {
   Stepper(Communicator ranks, Transport& transport, const TrainConfig& config, const RunData& data,
           RunState& state);
 
+  /// Collective. Call it before the first step.
+  void connect();
   StepResult train(const Observe& observe);
   Control validate(const Observe& observe);
   /// Forgets a validation pass, whether it is whole or not.
@@ -63,7 +65,7 @@ class Stepper {
   LaneSum lane_sum_;
   RoundReport report_;
   DeviceLoader train_loader_;
-  std::optional<DeviceLoader> val_loader_;
+  DeviceLoader val_loader_;
 };
 
 }  // namespace stint

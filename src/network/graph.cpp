@@ -1,0 +1,114 @@
+#include "graph.hpp"
+
+#include <ATen/ScalarOps.h>
+#include <fmt/format.h>
+
+#include "stint/base/error.hpp"
+
+namespace stint::graph {
+namespace {
+
+using c10::IValue;
+using torch::jit::Stack;
+
+void store(const Operand& result, IValue value, Slots& slots) {
+  if (result.slot >= 0) slots[result.slot] = std::move(value);
+  if (result.slot >= 0 || result.items.empty()) return;
+  const at::ArrayRef<IValue> items = value.toListRef();
+  TORCH_CHECK(items.size() == result.items.size(), "it gives ", items.size(),
+              " tensors, but was exported with ", result.items.size());
+  for (size_t i = 0; i < items.size(); ++i) store(result.items[i], items[i], slots);
+}
+
+Stack run_block(const Block& block, Slots& slots) {
+  Stack stack;
+  for (const Node& node : block.nodes) {
+    try {
+      for (const Operand& argument : node.arguments) stack.push_back(argument.value(slots));
+      if (node.enter) {
+        node.enter(Stack(std::move(stack)),
+                   [&](size_t i) { stack = run_block(node.blocks[i], slots); });
+      } else {
+        node.call(stack);
+      }
+      for (size_t i = 0; i < std::min(stack.size(), node.results.size()); ++i)
+        store(node.results[i], std::move(stack[i]), slots);
+    } catch (const c10::OutOfMemoryError&) {
+      throw;
+    } catch (const c10::Error& error) {
+      throw Error(fmt::format("{} failed: {}", node.text(), error.what_without_backtrace()));
+    }
+    stack.clear();
+    for (const int slot : node.last_uses) slots[slot] = IValue();
+  }
+  for (const Operand& output : block.outputs) stack.push_back(output.value(slots));
+  return stack;
+}
+
+}  // namespace
+
+IValue Operand::value(const Slots& slots) const {
+  if (slot >= 0) return converted(slots[slot]);
+  if (items.empty()) return constant;
+  c10::impl::GenericList list(type ? type->containedType(0) : c10::TensorType::get());
+  list.reserve(items.size());
+  for (const Operand& item : items) list.push_back(item.value(slots));
+  return list;
+}
+
+IValue Operand::converted(IValue value) const {
+  if (!type || value.isTensor() || !value.isScalar()) return value;
+  if (type->kind() == c10::TypeKind::TensorType)
+    return at::native::wrapped_scalar_tensor(value.toScalar());
+  if (type->kind() == c10::TypeKind::FloatType) return value.toScalar().toDouble();
+  if (type->kind() == c10::TypeKind::BoolType) return value.toScalar().toBool();
+  return type->kind() == c10::TypeKind::IntType ? IValue(value.toScalar().toLong()) : value;
+}
+
+void Operand::for_each_slot(const std::function<void(int)>& visit) const {
+  if (slot >= 0) visit(slot);
+  for (const Operand& item : items) item.for_each_slot(visit);
+}
+
+Operand* Node::argument(std::string_view argument_name) {
+  const std::optional<int> place =
+      op ? op->schema().argumentIndexWithName(argument_name) : std::nullopt;
+  return place ? &arguments[*place] : nullptr;
+}
+
+std::string Node::text() const {
+  return fmt::format("the node `{}` ({}{})", name, target,
+                     source.empty() ? "" : ", from `" + source + "`");
+}
+
+void Block::for_each_node(const std::function<void(Node&)>& visit) {
+  for (Node& node : nodes) {
+    for (Block& inner : node.blocks) inner.for_each_node(visit);
+    visit(node);
+  }
+}
+
+void Graph::plan_memory() {
+  std::vector<Node*> last(slot_count);
+  body.for_each_node([&](Node& node) {
+    const auto note = [&](const std::vector<Operand>& operands) {
+      for (const Operand& operand : operands)
+        operand.for_each_slot([&](int slot) { last[slot] = &node; });
+    };
+    note(node.arguments);
+    note(node.results);
+    for (const Block& inner : node.blocks) note(inner.outputs);
+  });
+  for (const Operand& output : body.outputs)
+    output.for_each_slot([&](int slot) { last[slot] = nullptr; });
+  for (int slot = 0; slot < slot_count; ++slot) {
+    if (last[slot] != nullptr) last[slot]->last_uses.push_back(slot);
+  }
+}
+
+Stack Graph::run(Slots inputs) const {
+  inputs.resize(slot_count);
+  return run_block(body, inputs);
+}
+
+}  // namespace stint::graph

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "operators.hpp"
+
+/// An exported graph, ready to run. Its values live in numbered slots.
+namespace stint::graph {
+
+using Slots = std::vector<c10::IValue>;
+
+/// An argument or a result: a slot, a list that has some, or else a constant.
+struct Operand {
+  c10::IValue constant = {};
+  int slot = -1;
+  std::vector<Operand> items = {};
+  /// What the operator takes, without "optional". Null takes anything.
+  c10::TypePtr type = nullptr;
+
+  c10::IValue value(const Slots& slots) const;
+  /// Turns a number into the type's kind of number or tensor.
+  c10::IValue converted(c10::IValue value) const;
+  void for_each_slot(const std::function<void(int)>& visit) const;
+};
+
+struct Block;
+
+struct Node {
+  std::string name;
+  std::string target;
+  /// The line of Python that it comes from, or empty.
+  std::string source;
+  /// In the order of the schema, if it has one.
+  std::vector<Operand> arguments = {};
+  std::vector<Operand> results = {};
+  std::optional<c10::OperatorHandle> op = std::nullopt;
+  Call call = nullptr;
+  /// Instead of a call. The second is for a condition that is false.
+  std::vector<Block> blocks = {};
+  /// Runs the right block, given the arguments, in the mode that they ask for.
+  std::function<void(const torch::jit::Stack&, const std::function<void(size_t)>&)> enter = nullptr;
+  /// Slots that nothing later needs.
+  std::vector<int> last_uses = {};
+
+  /// Null if its operator has no such argument.
+  Operand* argument(std::string_view argument_name);
+  /// For messages.
+  std::string text() const;
+};
+
+struct Block {
+  std::vector<Node> nodes;
+  std::vector<Operand> outputs;
+
+  /// Also those of inner blocks, each before the node that holds it.
+  void for_each_node(const std::function<void(Node&)>& visit);
+};
+
+struct Graph {
+  /// The first slots are the inputs.
+  int slot_count = 0;
+  Block body;
+
+  /// Call it once the nodes are final. Each value is then freed after its last use.
+  void plan_memory();
+  torch::jit::Stack run(Slots inputs) const;
+};
+
+}  // namespace stint::graph
