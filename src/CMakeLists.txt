@@ -2,14 +2,14 @@
 
 stint_module(base
   SOURCES box.cpp checksum.cpp json.cpp log.cpp phase.cpp scratch.cpp tensor_spec.cpp text.cpp
-          version.cpp
+          time_spent.cpp version.cpp
   VENDOR spdlog::spdlog stint::xxhash)
 set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS STINT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stint_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 stint_module(io
   SOURCES file_system.cpp input_file.cpp posix_file_system.cpp process_table.cpp safetensors.cpp
-          subprocess.cpp
+          subprocess.cpp terminal.cpp
   USES base)
 
 stint_module(device
@@ -48,11 +48,12 @@ stint_module(transform
 target_compile_options(stint_transform PRIVATE -fno-trapping-math)
 
 stint_module(data
-  SOURCES block_cache.cpp column.cpp data_identity.cpp data_side.cpp dataset_choice.cpp
-          device_loader.cpp discovery.cpp file_format.cpp hdf5_array.cpp hdf5_chunks.cpp hdf5_filters.cpp
-          hdf5_handle.cpp hdf5_types.cpp hdf5_virtual.cpp hdf5_writer.cpp image_index.cpp
-          image_labels.cpp image_source.cpp loader.cpp memory_source.cpp pack.cpp pack_sources.cpp
-          permutation.cpp preparation.cpp program_sources.cpp run_data.cpp sampler.cpp shard_index.cpp source.cpp
+  SOURCES blank_targets.cpp block_cache.cpp column.cpp data_identity.cpp data_side.cpp
+          dataset_choice.cpp device_loader.cpp discovery.cpp file_format.cpp hdf5_array.cpp
+          hdf5_chunks.cpp hdf5_filters.cpp hdf5_handle.cpp hdf5_types.cpp hdf5_virtual.cpp
+          hdf5_writer.cpp image_index.cpp image_labels.cpp image_source.cpp loader.cpp
+          memory_source.cpp pack.cpp pack_sources.cpp permutation.cpp preparation.cpp
+          program_sources.cpp row_file.cpp run_data.cpp sampler.cpp shard_index.cpp source.cpp
           stream_order.cpp stream_plan.cpp streaming_source.cpp subset.cpp synthetic_source.cpp
           targets.cpp transformed_source.cpp validation_split.cpp
   USES comm formats transform
@@ -74,7 +75,8 @@ stint_module(preempt
   USES checkpoint)
 
 stint_module(metrics
-  SOURCES history.cpp launch_history.cpp meter.cpp metrics_log.cpp
+  SOURCES event_file.cpp history.cpp launch_history.cpp meter.cpp metrics_log.cpp progress_bar.cpp
+          tensorboard_log.cpp time_report.cpp
   USES checkpoint)
 
 stint_module(model
@@ -105,10 +107,13 @@ stint_module(config
 
 stint_module(train
   SOURCES checkpointer.cpp control.cpp lane_plan.cpp launch.cpp launch_log.cpp model_files.cpp
-          reporter.cpp
-          round_report.cpp run_directory.cpp run_record.cpp run_setup.cpp run_state.cpp
+          reporter.cpp round_report.cpp run_directory.cpp run_record.cpp run_setup.cpp run_state.cpp
           skipped_images.cpp stepper.cpp trainer.cpp
   USES config engine preempt)
+
+stint_module(infer
+  SOURCES evaluation.cpp inference.cpp prediction.cpp prediction_draft.cpp weights_choice.cpp
+  USES train)
 
 stint_module(jobs
   SOURCES batch_script.cpp local_ranks.cpp requeue.cpp run_status.cpp submission.cpp
@@ -117,10 +122,18 @@ foreach(script train.sbatch train-mpirun.sbatch)
   stint_embed_text(stint_jobs "${PROJECT_SOURCE_DIR}/slurm/${script}")
 endforeach()
 
+stint_module(report
+  SOURCES axis.cpp charts.cpp curve.cpp page.cpp run_story.cpp
+  USES jobs)
+foreach(part page.css page.js)
+  stint_embed_text(stint_report "${CMAKE_CURRENT_SOURCE_DIR}/report/${part}")
+endforeach()
+
 stint_module(cli
-  SOURCES inspect_command.cpp main.cpp pack_command.cpp requeue_command.cpp status_command.cpp
+  SOURCES flag_reference.cpp infer_commands.cpp inspect_command.cpp main.cpp on_ranks.cpp
+          pack_command.cpp report_command.cpp requeue_command.cpp status_command.cpp
           submit_command.cpp table.cpp train_command.cpp train_flags.cpp verify_command.cpp
-  USES jobs
+  USES infer report
   VENDOR cxxopts::cxxopts)
 # std::regex overflows the stack on a long argument, and stops at a newline.
 target_compile_definitions(stint_cli PRIVATE CXXOPTS_NO_REGEX)

@@ -3,14 +3,28 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <atomic>
 #include <memory>
+
+#include "stint/base/clock.hpp"
 
 namespace stint::log {
 namespace {
 
 std::atomic<int> process_rank{0};
-std::atomic<bool> silenced{false};
+std::atomic<int> highest_silenced{-1};
+std::atomic<int> status_terminal{-1};
+std::atomic<double> last_line_time{-1};
+
+/// The cursor goes back to the margin, so that other ranks' errors overwrite the line.
+void put_status(std::string_view line) {
+  const std::string bytes = fmt::format("\r{}\033[K\r", line);
+  if (const int terminal = status_terminal; terminal >= 0)
+    std::ignore = ::write(terminal, bytes.data(), bytes.size());
+}
 
 template <typename Sink>
 spdlog::logger& logger_for() {
@@ -28,10 +42,30 @@ void set_rank(int rank) { process_rank = rank; }
 
 int rank() { return process_rank; }
 
-void silence() { silenced = true; }
+void silence(Level level) { highest_silenced = static_cast<int>(level); }
 
-void write(Level level, std::string_view message) {
-  if (silenced && level != Level::kError) return;
+bool show_status(int terminal, std::string_view line) {
+  constexpr double kTravelSeconds = 0.02;
+  status_terminal = terminal;
+  if (process_seconds() < last_line_time + kTravelSeconds) return false;
+  put_status(line);
+  return true;
+}
+
+void end_status() {
+  put_status("");
+  status_terminal = -1;
+}
+
+bool has_status() { return status_terminal >= 0; }
+
+void write(Level level, std::string_view text) {
+  if (static_cast<int>(level) <= highest_silenced) return;
+  put_status("");
+  last_line_time = process_seconds();
+  std::string message(text);
+  std::ranges::replace_if(
+      message, [](unsigned char c) { return std::iscntrl(c) != 0 && c != '\n'; }, '?');
   if (level == Level::kInfo) {
     logger_for<spdlog::sinks::stdout_sink_mt>().info("INFO  rank {}: {}", rank(), message);
   } else {

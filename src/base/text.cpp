@@ -128,6 +128,15 @@ std::string size_text(int64_t bytes) {
   return fmt::format("{}{}", bytes, kSizeUnits[power]);
 }
 
+std::string rounded_duration_text(double seconds) {
+  const auto whole = static_cast<int64_t>(std::round(std::clamp(seconds, 0.0, 1e15)));
+  if (whole < 10) return fmt::format("{:.1f} s", std::max(seconds, 0.0));
+  if (whole < 60) return fmt::format("{} s", whole);
+  if (whole < 3600) return fmt::format("{} min {:02} s", whole / 60, whole % 60);
+  if (whole < 86400) return fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
+  return fmt::format("{} d {} h", whole / 86400, whole / 3600 % 24);
+}
+
 std::string rounded_size_text(int64_t bytes) {
   auto amount = static_cast<double>(bytes);
   size_t power = 0;

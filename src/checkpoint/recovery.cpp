@@ -96,14 +96,16 @@ Recovery recover_run(const Communicator& ranks, FileSystem& files, const Path& r
   return recovery;
 }
 
-Checkpoint find_checkpoint(const Communicator& ranks, FileSystem& files, const Path& path) {
+Checkpoint find_checkpoint(const Communicator& ranks, FileSystem& files, const Path& path,
+                           std::string_view flag) {
+  const std::string named = fmt::format("{} {}", flag, path.string());
   // Resolved once: `latest` may move while another job trains there.
   const Path resolved = ranks.from_root([&] {
     if (!std::filesystem::is_directory(path)) {
-      throw InputError(fmt::format(
-          "--resume {} is not a directory. Give a checkpoint or a run directory; for a file of "
-          "weights, use --init-weights",
-          path.string()));
+      throw InputError(
+          fmt::format("{} is not a directory. Give a checkpoint or a run directory; for a file of "
+                      "weights, use --init-weights",
+                      named));
     }
     return files.follow_link(path).string();
   });
@@ -112,7 +114,7 @@ Checkpoint find_checkpoint(const Communicator& ranks, FileSystem& files, const P
       return verify_together(ranks, files, resolved, std::nullopt);
     } catch (const AgreedError& error) {
       if (error.code() != ExitCode::kFailure) throw;
-      throw AgreedError(fmt::format("--resume {} is damaged: {}", path.string(), error.what()),
+      throw AgreedError(fmt::format("{} is damaged: {}", named, error.what()),
                         ExitCode::kRunDirectory);
     }
   }
@@ -121,8 +123,7 @@ Checkpoint find_checkpoint(const Communicator& ranks, FileSystem& files, const P
     log::warn("passing over {} in {}: {}", damage.position.name(), path.string(), damage.problem);
   }
   if (!recovery.checkpoint) {
-    throw AgreedError(fmt::format("--resume {} holds no checkpoint", path.string()),
-                      ExitCode::kBadInput);
+    throw AgreedError(named + " holds no checkpoint", ExitCode::kBadInput);
   }
   return *recovery.checkpoint;
 }

@@ -8,7 +8,7 @@
 #include "stint/base/log.hpp"
 #include "stint/base/text.hpp"
 #include "stint/base/version.hpp"
-#include "stint/cli/commands.hpp"
+#include "stint/cli/train_flags.hpp"
 #include "stint/comm/transport.hpp"
 #include "stint/comm/world.hpp"
 #include "stint/data/hdf5_array.hpp"
@@ -30,6 +30,9 @@ constexpr std::array kCommands{
     Command{"train", "Start, resume or recover a run", train_command, train_help},
     Command{"submit", "Queue a run or a sweep on Slurm", submit_command, submit_help},
     Command{"status", "Show how runs stand", status_command, status_help},
+    Command{"report", "Draw a run or a sweep on one HTML page", report_command, report_help},
+    Command{"eval", "Measure trained weights on data", eval_command, eval_help},
+    Command{"predict", "Write a model's outputs to HDF5", predict_command, predict_help},
     Command{"verify", "Check every checkpoint of a run", verify_command, verify_help},
     Command{"inspect", "Show what data holds, and how it would be read", inspect_command,
             inspect_help},
@@ -47,6 +50,20 @@ std::string overview() {
     text += fmt::format("  {:<16}{}\n", command.name, command.summary);
   }
   return text + "\n`stint COMMAND --help` lists its flags; `stint --version` names the build.\n";
+}
+
+/// docs/flags.md
+std::string reference() {
+  std::string text =
+      "# Flags\n\n`stint help --markdown` prints this page.\n\n## stint train\n\n"
+      "Each flag is also a key of `--config`. A resume refuses a change to a fixed one, unless "
+      "`--allow-change` names it.\nA TIME is 90s, 15m, 2.5h or 1-12:00:00, and a SIZE is 512M or "
+      "4G. "
+      "`--sweep FILE` and `--sweep-task N` choose\none run of a [sweep](slurm.md#a-sweep).\n" +
+      train_flag_tables();
+  for (const Command& command : std::span(kCommands).subspan(1))
+    text += fmt::format("\n## stint {}\n\n```text\n{}```\n", command.name, command.help());
+  return text;
 }
 
 std::string version_text() {
@@ -80,6 +97,7 @@ int dispatch(const Arguments& words) {
   };
   if (has("--version")) return print_once(version_text());
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
+    if (has("--markdown")) return print_once(reference());
     return print_once(words.size() > 1 ? find_command(words[1]).help() : overview());
   }
   const Command& command = find_command(words[0]);

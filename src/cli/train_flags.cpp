@@ -19,10 +19,9 @@ std::string help_of(const Option& option) {
   if (option.placeholder.find('|') != std::string::npos) help += ": " + option.placeholder;
   if (!option.aliases.empty())
     help += fmt::format(" (also --{})", fmt::join(option.aliases, ", --"));
-  const Json fallback = option.get(TrainConfig{});
-  if (fallback.is_array()) return help + " " + json_text(fallback);
-  return fallback.is_string() || fallback.is_number() ? help + " [" + setting_text(fallback) + "]"
-                                                      : help;
+  const std::string fallback = default_text(option);
+  if (fallback.empty()) return help;
+  return fallback.starts_with('[') ? help + " " + fallback : help + " [" + fallback + "]";
 }
 
 void add_flags(cxxopts::Options& parser, const std::vector<OwnFlag>& own) {
@@ -83,6 +82,11 @@ std::vector<cxxopts::KeyValue> parse(const Arguments& arguments, const std::vect
 }
 
 }  // namespace
+
+std::string default_text(const Option& option) {
+  const Json value = option.get(TrainConfig{});
+  return value.is_array() || value.is_string() || value.is_number() ? setting_text(value) : "";
+}
 
 std::optional<std::string> ParsedFlags::text(const std::string& name) const {
   return own.contains(name) ? std::optional(own.at(name)) : std::nullopt;

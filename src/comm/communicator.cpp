@@ -57,6 +57,33 @@ std::vector<std::string> Communicator::gather(const std::string& text) const {
   return texts;
 }
 
+void Communicator::collect(std::string_view text,
+                           const std::function<void(int, std::string_view)>& take) const {
+  // A piece that is not full is the last. The tag keeps them apart from a transport's messages.
+  constexpr int kPiece = 1 << 26;
+  constexpr int kTag = 1;
+  const WaitingForRanks waiting;
+  for (int length = kPiece; !is_root() && length == kPiece; text.remove_prefix(length)) {
+    length = static_cast<int>(std::min<size_t>(kPiece, text.size()));
+    check_mpi(MPI_Ssend(text.data(), length, MPI_CHAR, 0, kTag, handle_->comm), "MPI_Ssend");
+  }
+  if (!is_root()) return;
+  take(0, text);
+  for (int rank = 1; rank < size_; ++rank) {
+    std::string received;
+    for (int length = kPiece; length == kPiece;) {
+      MPI_Status status;
+      check_mpi(MPI_Probe(rank, kTag, handle_->comm, &status), "MPI_Probe");
+      MPI_Get_count(&status, MPI_CHAR, &length);
+      received.resize(received.size() + length);
+      check_mpi(MPI_Recv(&received[received.size() - length], length, MPI_CHAR, rank, kTag,
+                         handle_->comm, MPI_STATUS_IGNORE),
+                "MPI_Recv");
+    }
+    take(rank, received);
+  }
+}
+
 void Communicator::merge_bits(std::span<uint64_t> words) const {
   if (size_ == 1) {
     // A collective of one never lets the library run, and so it would not notice that its launcher

@@ -244,6 +244,9 @@ void add_saving(Table& table) {
   table.group("Logging");
   table.add("log-interval", kFree, integer(1), "Steps between log lines and `step` records",
             &C::log_interval);
+  table.add("log-dir", kFree, path("DIR"),
+            "For TensorBoard, else tensorboard/ in the run directory", &C::log_dir);
+  table.add("no-progress", kLaunch, on_or_off(), "Plain lines on a terminal too", &C::no_progress);
   table.add("dry-run", kLaunch, on_or_off(), "Check everything, print the plan, and write nothing",
             &C::dry_run);
 }

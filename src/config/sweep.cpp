@@ -137,6 +137,7 @@ TrainConfig Sweep::config(size_t run) const {
   for (const auto& [option, value] : flags_.flags) builder.add_flag(*option, value);
   TrainConfig config = builder.build();
   config.run_dir = Path(config.run_dir) / runs_[run].name;
+  if (!config.log_dir.empty()) config.log_dir = Path(config.log_dir) / runs_[run].name;
   return config;
 }
 

@@ -69,6 +69,10 @@ void Column::read_joined(const Shard& shard, Range rows, std::span<std::byte> in
 }
 
 void Column::read(const Shard& shard, Range rows, std::span<std::byte> into) const {
+  if (side_ == Side::kTarget && !index_->has_targets) {
+    std::ranges::fill(into, std::byte{0});
+    return;
+  }
   if (!joined_.empty()) return read_joined(shard, rows, into);
   const auto array = open(shard);
   if (classes_.count == 0) return array->read(rows, dtype_, into);

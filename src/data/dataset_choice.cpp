@@ -85,7 +85,40 @@ DatasetNames guess_datasets(const Infos& datasets, DatasetNames names) {
       listing, datasets.size() > kMostListed ? " and more" : ""));
 }
 
-ChosenDatasets choose_datasets(const Path& file, DatasetNames names, bool may_be_one) {
+namespace {
+
+/// `taken` are the inputs after the first.
+DatasetNames settle_names(const Path& file, DatasetNames names, const Infos& taken,
+                          TargetKind kind) {
+  if (kind == TargetKind::kNone) names.target.clear();
+  for (std::string* name : {&names.input, &names.target}) {
+    name->erase(0, name->find_first_not_of('/'));
+    const auto missing =
+        name->empty() ? nullptr : failure_of([&] { const Hdf5Array array(file, *name); });
+    if (missing && !names.are_hints) std::rethrow_exception(missing);
+    if (missing) name->clear();
+  }
+  if (kind == TargetKind::kNone) names.target = names.input;
+  if (!names.input.empty() && !names.target.empty()) return names;
+  Infos datasets = list_arrays(file);
+  std::erase_if(datasets, [&](const ArrayInfo& info) {
+    return std::ranges::count(taken, info.name, &ArrayInfo::name) > 0;
+  });
+  if ((kind == TargetKind::kForModel || kind == TargetKind::kNone) && datasets.size() == 1)
+    names.input = names.target = datasets.front().name;
+  if (kind == TargetKind::kNone && datasets.size() > 2) names.target = "none";
+  try {
+    names = guess_datasets(datasets, names);
+  } catch (const Error& error) {
+    throw InputError(fmt::format("{}: {}", file.string(), error.what()));
+  }
+  if (kind == TargetKind::kNone) names.target = names.input;
+  return names;
+}
+
+}  // namespace
+
+ChosenDatasets choose_datasets(const Path& file, DatasetNames names, TargetKind kind) {
   const auto describe = [&](const std::string& name) { return Hdf5Array(file, name).info(); };
   Infos more;
   if (const std::vector<std::string> inputs = split(names.input, ','); inputs.size() > 1) {
@@ -93,22 +126,7 @@ ChosenDatasets choose_datasets(const Path& file, DatasetNames names, bool may_be
     for (const std::string& name : std::span(inputs).subspan(1))
       more.push_back(describe(std::string(trim(name))));
   }
-  for (std::string* name : {&names.input, &names.target}) {
-    name->erase(0, name->find_first_not_of('/'));
-    if (!name->empty()) describe(*name);
-  }
-  if (names.input.empty() || names.target.empty()) {
-    Infos datasets = list_arrays(file);
-    std::erase_if(datasets, [&](const ArrayInfo& info) {
-      return std::ranges::count(more, info.name, &ArrayInfo::name) > 0;
-    });
-    if (may_be_one && datasets.size() == 1) names.input = names.target = datasets.front().name;
-    try {
-      names = guess_datasets(datasets, names);
-    } catch (const Error& error) {
-      throw InputError(fmt::format("{}: {}", file.string(), error.what()));
-    }
-  }
+  names = settle_names(file, names, more, kind);
   ChosenDatasets chosen{describe(names.input), describe(names.target)};
   settle_axes(chosen, names.sample_axis);
   for (ArrayInfo& info : more)

@@ -86,6 +86,8 @@ Targets targets_from_labels_file(const ImageIndex& index, const Path& path,
 
 Targets label_images(const ImageIndex& index, const ImageLabels& labels,
                      const TargetRequest& request) {
+  if (request.kind == TargetKind::kNone)
+    return {{DType::kUInt8, {}}, std::vector<std::byte>(index.rows()), {}};
   if (!labels.file.empty()) return targets_from_labels_file(index, labels.file, request);
   const auto where = [&](int64_t row) { return index.name_of(row); };
   const auto stored_label = [&](int64_t row) {

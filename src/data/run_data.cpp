@@ -73,8 +73,12 @@ class Opener {
       config_.num_samples = config_.num_samples.value_or(kSyntheticRows);
       sides_.push_back(synthetic_side("training", *config_.num_samples, 0, request_));
     } else {
-      add_files("training", config_.path, config_.input, config_.target, config_.labels,
-                config_.num_samples);
+      // With no targets to compare lengths with, only the run can tell where samples are counted.
+      const std::string read_as = earlier_.value("training", Json::object()).value("read_as", "");
+      if (request_.kind == TargetKind::kNone && read_as.starts_with(config_.input + " true "))
+        config_.sample_axis = "last";
+      add_files(request_.validates_all ? "validation" : "training", config_.path, config_.input,
+                config_.target, config_.labels, config_.num_samples);
     }
     if (config_.val_path.empty() && config_.val_input.empty()) {
       config_.val_fraction = config_.val_fraction.value_or(kDefaultValFraction);
@@ -93,9 +97,13 @@ class Opener {
 
   void add_files(const char* name, const std::string& path, std::string& input, std::string& target,
                  const std::string& labels, std::optional<int64_t> first_rows) {
-    const SideRequest request{name,           path,       {input, target, config_.sample_axis},
-                              labels,         first_rows, config_.memory_budget - image_bytes_,
-                              !sides_.empty()};
+    const SideRequest request{name,
+                              path,
+                              {input, target, config_.sample_axis, config_.names_are_hints},
+                              labels,
+                              first_rows,
+                              config_.memory_budget - image_bytes_,
+                              !sides_.empty() || request_.validates_all};
     const DataSide& side = sides_.emplace_back(
         index_side(world_, request, request_, earlier_.value(name, Json()), poll_));
     if (side.images) {
@@ -106,6 +114,18 @@ class Opener {
     }
   }
 
+  /// What the model's outputs stand for, if it is trained already.
+  std::set<std::string> names_of_the_run() const {
+    if (!request_.validates_all || earlier_.empty()) return {};
+    auto names = earlier_.value("class_names", std::set<std::string>());
+    for (const std::string& name : sides_.front().class_names) {
+      if (!names.contains(name))
+        throw InputError(
+            fmt::format("the data has the class '{:.80}', which the run did not train on", name));
+    }
+    return names;
+  }
+
   void settle_classes() {
     if (sides_.front().class_names.empty() != sides_.back().class_names.empty()) {
       throw InputError(
@@ -113,7 +133,7 @@ class Opener {
     }
     if (request_.kind != TargetKind::kClass && sides_.front().class_names.empty()) return;
     check_classes_agree(sides_.front(), sides_.back());
-    std::set<std::string> names;
+    std::set<std::string> names = names_of_the_run();
     for (const DataSide& side : sides_) {
       names.insert(side.class_names.begin(), side.class_names.end());
       classes_.count = std::max({classes_.count, side.info.classes, std::ssize(names)});
@@ -140,7 +160,8 @@ class Opener {
       largest_row = std::max(largest_row, row_bytes);
       bytes += element_count({side.info.rows, row_bytes});
     }
-    if (earlier_.contains("stream_budget") || (earlier_.empty() && bytes > config_.memory_budget)) {
+    if (earlier_.contains("stream_budget") ||
+        ((earlier_.empty() || request_.validates_all) && bytes > config_.memory_budget)) {
       const int64_t budget = earlier_.value("stream_budget", config_.memory_budget);
       plan_ = {budget, request_.lanes, largest_row};
       identity_["stream_budget"] = budget;
@@ -172,9 +193,10 @@ class Opener {
     }
     for (Json& shard : shards) shard["digest"] = Json(shard["fingerprint"]);
     const int64_t own_lanes = deal(request_.lanes, world_.all().size(), world_.all().rank()).size();
-    side.source =
-        std::make_shared<StreamingSource>(side.info, std::move(inputs), std::move(targets), *plan_,
-                                          own_lanes, &side == &sides_.front());
+    side.source = std::make_shared<StreamingSource>(
+        side.info, std::move(inputs), std::move(targets), *plan_,
+        std::max<int64_t>(own_lanes, request_.validates_all ? 1 : 0),
+        &side == &sides_.front() && !request_.validates_all);
   }
 
   Dataset whole(const DataSide& side) const {
@@ -187,7 +209,8 @@ class Opener {
     data_.info = train.info;
     data_.info.classes = classes_.count;
     data_.train = whole(train);
-    if (sides_.size() > 1) {
+    data_.has_images = sides_.back().images != nullptr;
+    if (sides_.size() > 1 || request_.validates_all) {
       data_.validation = whole(sides_.back());
     } else if (config_.val_fraction > 0) {
       const bool by_block = plan_ && train.index && config_.split_by == "sample";

@@ -169,7 +169,8 @@ SourceInfo ShardIndex::describe_rows(TargetKind kind) const {
     info.more_inputs.push_back(spec_of(more));
     info.whole_inputs.push_back(more.dtype != DType::kFloat32);
   }
-  if (kind == TargetKind::kAsStored) return info;
+  if (kind == TargetKind::kNone) info.target = {DType::kUInt8, {}};
+  if (kind == TargetKind::kAsStored || kind == TargetKind::kNone) return info;
   if (kind == TargetKind::kForModel && !target.is_text) {
     if (target.dtype != DType::kFloat32) info.target.dtype = DType::kInt64;
     return info;
@@ -215,8 +216,8 @@ ShardIndex index_shards(const Communicator& ranks, const IndexRequest& request, 
   ShardIndex index;
   for (size_t i = 0; i < paths.size(); ++i) index.shards.push_back({paths[i], names[i], {}});
   ranks.agree_patiently([&] {
-    const ChosenDatasets chosen =
-        choose_datasets(paths.front(), request.names, request.kind == TargetKind::kForModel);
+    const ChosenDatasets chosen = choose_datasets(paths.front(), request.names, request.kind);
+    index.has_targets = request.kind != TargetKind::kNone;
     if (request.kind == TargetKind::kAsStored && !chosen.more_inputs.empty())
       throw InputError("pack takes one input");
     index.more_inputs = chosen.more_inputs;

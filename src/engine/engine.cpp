@@ -96,8 +96,7 @@ class Engine::Impl {
 
   at::Tensor loss_of(const DeviceBatch& batch, uint64_t key, bool training, ScorePlace into) {
     const BatchTensors tensors = batches_.tensors_of(batch);
-    seed_generator(at::kCPU, key);
-    if (!place_.is_cpu()) seed_generator(place_, key);
+    seed(key);
     const Outputs outputs = forward(tensors.arguments, training);
     if (has_own_loss()) {
       const OwnLoss own = own_loss(outputs);
@@ -114,6 +113,11 @@ class Engine::Impl {
 
  private:
   friend class Engine;
+
+  void seed(uint64_t key) const {
+    seed_generator(at::kCPU, key);
+    if (!place_.is_cpu()) seed_generator(place_, key);
+  }
 
   bool has_own_loss() const { return config_.loss.name == kOwnLoss; }
 
@@ -212,6 +216,16 @@ void Engine::stand_in(Transport& synced_norms) {
 void Engine::evaluate(const DeviceBatch& batch, uint64_t key, ScorePlace into) {
   const at::NoGradGuard no_grad;
   with_plain_errors([&] { impl_->loss_of(batch, key, /*training=*/false, into); });
+}
+
+std::vector<Prediction> Engine::predict(const DeviceBatch& batch, uint64_t key) {
+  const at::NoGradGuard no_grad;
+  return with_plain_errors([&] {
+    impl_->seed(key);
+    return predictions_of(
+        impl_->forward(impl_->batches_.tensors_of(batch).arguments, /*training=*/false),
+        batch.host.samples);
+  });
 }
 
 Tally Engine::tally_of(const passes::Score& score) const { return impl_->scorer_.tally_of(score); }

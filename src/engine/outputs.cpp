@@ -42,6 +42,29 @@ at::Tensor fitted_output(const Outputs& outputs, const at::Tensor& targets, int6
                                shape.empty() ? ". If that is its loss, give --loss model" : ""));
 }
 
+std::vector<Prediction> predictions_of(Outputs outputs, int64_t samples) {
+  std::erase_if(outputs, [&](const auto& output) {
+    const at::Tensor& tensor = output.second;
+    return !tensor.defined() || tensor.dim() == 0 || tensor.size(0) != samples ||
+           tensor.numel() == 0;
+  });
+  std::vector<Prediction> predictions;
+  for (auto output = outputs.cbegin(); output != outputs.cend(); ++output) {
+    std::string name =
+        output->first.empty() ? fmt::format("outputs_{}", predictions.size()) : output->first;
+    if (name == "outputs" || name == "rows" || name.ends_with("names")) name += "_";
+    if (output == find_output(outputs, {"logits", "out"})) name = "outputs";
+    const bool is_real = output->second.is_floating_point();
+    const at::Tensor values =
+        output->second.to(at::kCPU, is_real ? at::kFloat : at::kLong).contiguous();
+    predictions.push_back(
+        {name,
+         {is_real ? DType::kFloat32 : DType::kInt64, values.sizes().slice(1).vec()},
+         {static_cast<const char*>(values.const_data_ptr()), values.nbytes()}});
+  }
+  return predictions;
+}
+
 OwnLoss own_loss(const Outputs& outputs) {
   const auto loss = find_output(outputs, {"loss"});
   if (loss->second.dim() != 0 || !loss->second.is_floating_point()) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stint/data/source.hpp"
+#include "stint/engine/engine.hpp"
 #include "stint/model/model.hpp"
 
 /// Finds what the loss and the metrics need among a model's outputs. Each throws InputError if it
@@ -13,6 +13,9 @@ at::Tensor main_output(const Outputs& outputs);
 /// The same in float32, with any scores of classes on the second axis, or else in the targets'
 /// shape.
 at::Tensor fitted_output(const Outputs& outputs, const at::Tensor& targets, int64_t classes);
+
+/// See `Engine::predict`.
+std::vector<Prediction> predictions_of(Outputs outputs, int64_t samples);
 
 struct OwnLoss {
   at::Tensor loss;

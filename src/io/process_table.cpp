@@ -1,7 +1,10 @@
 #include "stint/io/process_table.hpp"
 
 #include <fmt/format.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include <cerrno>
 #include <csignal>
@@ -54,6 +57,21 @@ bool catches(int64_t pid, int signal) {
 }
 
 }  // namespace
+
+int nearest_ancestor(const std::vector<std::string>& names) {
+  for (int64_t pid = ::getppid(); pid > 1; pid = parse_integer(status_of(pid).parent).value_or(0)) {
+    const std::string own = first_line(fmt::format("/proc/{}/comm", pid));
+    if (std::ranges::any_of(names, [&](const std::string& name) { return own.starts_with(name); }))
+      return static_cast<int>(pid);
+  }
+  return 0;
+}
+
+int64_t peak_resident_bytes() {
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return int64_t{usage.ru_maxrss} * 1024;
+}
 
 std::string own_process_identity() {
   const std::string space = process_space();

@@ -108,7 +108,9 @@ void fill_in(FileSystem& files, bool running, RunStatus& status) {
   status.step = running ? std::max(history.step, saved.step) : saved.step;
   if (running) status.epoch = std::max(status.epoch, history.epoch);
   status.progress = progress_of(files, status, saved.seconds);
-  if (const double allocated = history.allocated_seconds(); allocated > 0) {
+  status.kept_seconds = saved.seconds;
+  status.allocated_seconds = history.allocated_seconds();
+  if (const double allocated = status.allocated_seconds; allocated > 0) {
     status.goodput = std::clamp((saved.seconds - history.inherited_seconds) / allocated, 0.0, 1.0);
   }
 }

@@ -66,8 +66,13 @@ void MetricsLog::replace(const std::function<void(WritableFile&)>& fill) {
   file_ = std::move(file);
 }
 
+void MetricsLog::mirror_to_tensorboard(const Path& log_dir) {
+  tensorboard_.emplace(*files_, path_.parent_path(), log_dir);
+}
+
 void MetricsLog::add_event(const Json& record) {
   if (files_ == nullptr) return;
+  if (tensorboard_) tensorboard_->add(record);
   const std::string line = json_text(record) + '\n';
   const std::scoped_lock lock(mutex_);
   unsynced_ += line;

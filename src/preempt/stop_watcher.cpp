@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "stint/base/error.hpp"
+#include "stint/base/phase.hpp"
 #include "stint/preempt/signals.hpp"
 
 namespace stint {
@@ -28,6 +30,15 @@ std::string StopReasons::name(uint64_t bits) {
     if (((bits >> (kFirstSignalBit + i)) & 1U) != 0) return std::string(kStopSignals[i].name);
   }
   return (bits & kTimeLimit) != 0 ? "time-limit" : "stop-after-steps";
+}
+
+void stop_if_signalled() {
+  note_progress();
+  if (const uint64_t signal = StopReasons::of_signal()) {
+    throw Error(
+        "stopped by " + StopReasons::name(signal) + " during start-up. Run the same command again",
+        ExitCode::kRunAgain);
+  }
 }
 
 StopWatcher::StopWatcher(FileSystem& files, Path stop_file, std::optional<double> deadline)

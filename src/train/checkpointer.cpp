@@ -7,6 +7,7 @@
 #include "stint/base/log.hpp"
 #include "stint/base/phase.hpp"
 #include "stint/base/text.hpp"
+#include "stint/base/time_spent.hpp"
 
 namespace stint {
 
@@ -47,6 +48,7 @@ void Checkpointer::observe(Control& control) const {
 void Checkpointer::follow(const Control& control) {
   if (control.directory_lost) ranks_.on_root([&] { directory_.check_still_owner(); });
   if (!saver_.in_flight() || control.saver_busy) return;
+  const Spending spending(Activity::kSaving);
   if (const auto result = saver_.advance()) conclude(*result);
 }
 
@@ -55,6 +57,7 @@ void Checkpointer::save(const Position& position, bool kept) {
   settle();
   if (committed_ >= position) return;
   const Phase phase("copying state for a checkpoint");
+  const Spending spending(Activity::kSaving);
   const Stopwatch stopwatch;
   state_.best.forget_unsaved(position);
   Manifest manifest{.position = position, .best = {}, .kept = kept, .files = {}};
@@ -69,6 +72,7 @@ void Checkpointer::save(const Position& position, bool kept) {
 void Checkpointer::settle() {
   if (!saver_.in_flight()) return;
   const Phase phase("waiting for a checkpoint");
+  const Spending spending(Activity::kSaving);
   const Stopwatch stopwatch;
   const SaveResult result = saver_.wait();
   stalled_ += stopwatch.seconds();
@@ -112,9 +116,9 @@ void Checkpointer::conclude(const SaveResult& result) {
                             {"write_seconds", result.write_seconds},
                             {"bytes", result.bytes},
                             {"time", unix_time()}});
-  log::info("saved {} ({}): paused {:.1f} ms, wrote in {:.1f} ms", name,
-            rounded_size_text(result.bytes), result.stall_seconds * 1e3,
-            result.write_seconds * 1e3);
+  log::routine("saved {} ({}): paused {:.1f} ms, wrote in {:.1f} ms", name,
+               rounded_size_text(result.bytes), result.stall_seconds * 1e3,
+               result.write_seconds * 1e3);
 }
 
 }  // namespace stint

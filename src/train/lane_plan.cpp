@@ -21,15 +21,6 @@ int64_t count_bits(const std::vector<uint64_t>& mask) {
   return count;
 }
 
-/// The fewest cores that any rank has to itself.
-int64_t share_of_cores(const World& world) {
-  std::vector<uint64_t> cores = allowed_cores();
-  const int64_t own = count_bits(cores);
-  world.node().merge_bits(cores);
-  return world.all().min(
-      std::max<int64_t>(1, std::min(own, count_bits(cores) / world.node().size())));
-}
-
 /// What a launch that was killed before its first checkpoint settled.
 Json settings_on_disk(const Communicator& ranks, FileSystem& files, const Path& run_directory) {
   return parse_json(ranks.from_root([&] {
@@ -54,6 +45,14 @@ void warn_of_idle_ranks(int64_t lanes, int64_t ranks) {
 }
 
 }  // namespace
+
+int64_t share_of_cores(const World& world) {
+  std::vector<uint64_t> cores = allowed_cores();
+  const int64_t own = count_bits(cores);
+  world.node().merge_bits(cores);
+  return world.all().min(
+      std::max<int64_t>(1, std::min(own, count_bits(cores) / world.node().size())));
+}
 
 void settle_lanes_and_threads(const World& world, FileSystem& files, const Json* saved,
                               TrainConfig& config) {

@@ -14,15 +14,6 @@
 namespace stint {
 namespace {
 
-void stop_if_signalled() {
-  note_progress();
-  if (const uint64_t signal = StopReasons::of_signal()) {
-    throw Error(fmt::format("stopped by {} during start-up. Run the same command again",
-                            StopReasons::name(signal)),
-                ExitCode::kRunAgain);
-  }
-}
-
 /// The steps of one launch, in order. Until the run is set up, nothing but the lock is written.
 class Launch {
  public:
@@ -99,6 +90,7 @@ class Launch {
     }
     run_.state().metrics.open(files_, directory_->path(), directory_->private_path(),
                               keep_provisional);
+    run_.state().metrics.mirror_to_tensorboard(config_.log_dir);
     record_start(run_, ranks_.size(), allocation_, *directory_);
   }
 

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "stint/base/time_spent.hpp"
+
 namespace stint {
 namespace {
 
@@ -54,6 +56,8 @@ void RoundReport::start_reading() {
 }
 
 RoundReport::Findings RoundReport::finish_reading() const {
+  // Only a GPU makes the host wait here.
+  const Spending spending(Activity::kCompute);
   arrived_->wait();
   const uint64_t* words = on_host_.data();
   Findings findings{words[kNotFinite] != 0, std::bit_cast<double>(words[kGradientNorm]),

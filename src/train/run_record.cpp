@@ -115,18 +115,24 @@ std::string program_checksum() {
 }  // namespace
 
 std::string RunRecord::text() const {
-  const Json fields{{"settings", settings},
-                    {"data", data},
-                    {"init_weights", init_weights},
-                    {"machine", machine},
-                    {"graphs", graphs}};
+  Json fields{{"settings", settings},
+              {"data", data},
+              {"init_weights", init_weights},
+              {"machine", machine},
+              {"graphs", graphs}};
+  if (target) fields["target"] = {{"dtype", name_of(target->dtype)}, {"shape", target->shape}};
   return json_text(fields, 1) + "\n";
 }
 
 RunRecord RunRecord::parse(std::string_view text) {
   const Json fields = parse_json(text);
-  return {fields.at("settings"), fields.at("data"), fields.at("init_weights"), fields.at("machine"),
-          fields.value("graphs", Json::object())};
+  RunRecord record{fields.at("settings"), fields.at("data"), fields.at("init_weights"),
+                   fields.at("machine"), fields.value("graphs", Json::object())};
+  for (const DType dtype : {DType::kUInt8, DType::kInt64, DType::kFloat32}) {
+    if (fields.contains("target") && fields["target"].at("dtype") == name_of(dtype))
+      record.target = {dtype, fields["target"].at("shape").get<Shape>()};
+  }
+  return record;
 }
 
 Json describe_machine(const TrainConfig& config, const Device& device, int ranks) {

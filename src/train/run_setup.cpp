@@ -109,10 +109,13 @@ void RunSetup::take_data(RunData loaded) {
 void RunSetup::build_model() {
   const Device& device = transport_->device();
   const Json graphs = settle_model_files(ranks_, config);
-  record = {settings_of(config), parse_json(data.identity), init_weights_checksum(),
+  record = {settings_of(config),
+            parse_json(data.identity),
+            init_weights_checksum(),
             parse_json(ranks_.from_root(
                 [&] { return json_text(describe_machine(config, device, ranks_.size())); })),
-            graphs};
+            graphs,
+            data.info.target};
   if (ranks_.any(record.machine["processor"] != device.kind())) {
     log::warn(
         "the ranks run on different kinds of {}, so another layout of the ranks may give other "

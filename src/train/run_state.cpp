@@ -10,14 +10,6 @@ namespace {
 
 constexpr std::string_view kOptimizerPrefix = "optimizer-";
 
-SamplerConfig pass_over(const Dataset& dataset, const TrainConfig& config) {
-  return {.samples = dataset.size(),
-          .batch_size = config.batch_size,
-          .lanes = config.lanes(),
-          .blocks = dataset.window_rows > 0 ? dataset.blocks : nullptr,
-          .window_rows = dataset.window_rows};
-}
-
 Sampler training_sampler(const TrainConfig& config, const Dataset& dataset) {
   SamplerConfig pass = pass_over(dataset, config);
   pass.shuffle = !config.no_shuffle;
@@ -47,6 +39,14 @@ std::vector<Path> optimizer_files_for(const Communicator& ranks, const Checkpoin
 }
 
 }  // namespace
+
+SamplerConfig pass_over(const Dataset& dataset, const TrainConfig& config) {
+  return {.samples = dataset.size(),
+          .batch_size = config.batch_size,
+          .lanes = config.lanes(),
+          .blocks = dataset.window_rows > 0 ? dataset.blocks : nullptr,
+          .window_rows = dataset.window_rows};
+}
 
 Horizon horizon_of(const TrainConfig& config, int64_t step, const Sampler& sampler) {
   const int64_t per_epoch = sampler.steps_per_epoch();

@@ -5,6 +5,7 @@
 #include "stint/base/keyed_random.hpp"
 #include "stint/base/log.hpp"
 #include "stint/base/phase.hpp"
+#include "stint/base/time_spent.hpp"
 #include "stint/train/lane_plan.hpp"
 
 namespace stint {
@@ -42,6 +43,7 @@ std::exception_ptr Stepper::run_lanes(std::vector<bool>& used) {
   const auto run_lane = [&](int64_t lane, std::span<float> gradient, const Ready& ready) {
     const DeviceBatch batch = next_batch(train_loader_);
     const Phase phase("computing gradients");
+    const Spending spending(Activity::kCompute);
     const std::span<int64_t> counters = lane == 0 ? report_.counters() : std::span<int64_t>();
     if (batch.host.samples == 0) {
       device_.zero(gradient);
@@ -75,9 +77,12 @@ void Stepper::update(std::span<float> gradient, double lr, const std::vector<boo
         passes::FiniteCheck{gradient.data() + piece.begin, piece.size(), report_.not_finite()});
   report_.merge();
   device_.order(Stream::kSave, Stream::kCompute);
-  state_.optimizer.update({lr, gradient, engine.weights(), report_.not_finite(),
-                           report_.gradient_norm(), state_.loss_scale.value()},
-                          used);
+  {
+    const Spending spending(Activity::kUpdate);
+    state_.optimizer.update({lr, gradient, engine.weights(), report_.not_finite(),
+                             report_.gradient_norm(), state_.loss_scale.value()},
+                            used);
+  }
   device_.run(passes::CopyUnlessSkipped{report_.counters().data(), engine.counters().data(),
                                         std::ssize(engine.counters()), report_.not_finite()});
   // Ahead of the weights, which then travel while the host starts the next step.
@@ -86,6 +91,7 @@ void Stepper::update(std::span<float> gradient, double lr, const std::vector<boo
 }
 
 StepResult Stepper::train(const Observe& observe) {
+  const Spending spending(Activity::kExchange);
   Sampler& sampler = state_.train_sampler;
   LossScale& scale = state_.loss_scale;
   RoundMessage message{{}, std::vector<bool>(state_.engine.layout().segments().size())};
@@ -135,9 +141,11 @@ void Stepper::warn_of_norms(const passes::Score& score) {
 
 Control Stepper::validate(const Observe& observe) {
   const Phase phase("validating");
+  const Spending spending(Activity::kExchange);
   Sampler& sampler = state_.val_sampler;
   report_.begin(sampler.active_lanes());
   const auto run_own_lanes = [&] {
+    const Spending computing(Activity::kCompute);
     if (!val_loader_.started()) val_loader_.start(sampler, lane_sum_.own_lanes());
     const Range lanes = intersect(lane_sum_.own_lanes(), {0, sampler.active_lanes()});
     for (int64_t lane = lanes.begin; lane < lanes.end; ++lane) {
@@ -170,6 +178,7 @@ void Stepper::reset_validation() {
 }
 
 DeviceBatch Stepper::next_batch(DeviceLoader& loader) {
+  const Spending spending(Activity::kData);
   const DeviceBatch batch = loader.next();
   skipped_.insert(skipped_.end(), batch.host.skipped.begin(), batch.host.skipped.end());
   return batch;

@@ -14,7 +14,7 @@ Trainer::Trainer(const Communicator& ranks, Transport& transport, const TrainCon
       state_(state),
       checkpointer_(checkpointer),
       stepper_(ranks, transport, config, data, state),
-      reporter_(config, state),
+      reporter_(ranks, config, state),
       stop_watcher_(directory.files(), is_root_ ? directory.path() / kStopFile : Path(), deadline),
       first_step_(state.progress.step),
       first_step_saved_(checkpointer.committed() >= Position{first_step_}) {}
@@ -80,6 +80,7 @@ bool Trainer::validate() {
     if (stop_reasons_ != 0) return false;
     if (save_due_) checkpointer_.save(position());
     const Control control = stepper_.validate([this] { return observe(); });
+    reporter_.validation_round();
     follow(control, state_.val_sampler.steps_into_epoch());
   }
   return true;

@@ -141,3 +141,9 @@ def test_help_and_version_are_printed_once():
     assert text.count("--global-batch-size N") == 1
     assert Job(["stint", "--version"]).expect(0).output.startswith("stint 0.")
     Job(["stint", "trian"]).expect_error(2, "Did you mean 'train'?")
+
+
+def test_the_flag_reference_is_current():
+    page = Job(["stint", "help", "--markdown"]).expect(0).output
+    assert page == (ROOT / "docs" / "flags.md").read_text(), "stint help --markdown > docs/flags.md"
+    assert "| `--lr X` | `0.001` | Learning rate | yes |" in page

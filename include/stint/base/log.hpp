@@ -14,8 +14,15 @@ enum class Level { kInfo, kWarning, kError };
 void set_rank(int rank);
 int rank();
 
-/// Drops everything but errors from now on.
-void silence();
+/// Drops the lines of this level and below from now on.
+void silence(Level level = Level::kWarning);
+
+/// Shows a line on a terminal, in place of the last. The next line of the log erases it. Returns
+/// false if it is too soon after such a line, which may still be on its way through a launcher.
+bool show_status(int terminal, std::string_view line);
+/// Erases it for good.
+void end_status();
+bool has_status();
 
 /// Prints on whichever rank calls it.
 void write(Level level, std::string_view message);
@@ -23,6 +30,12 @@ void write(Level level, std::string_view message);
 template <typename... Args>
 void info(fmt::format_string<Args...> format, Args&&... args) {
   if (rank() == 0) write(Level::kInfo, fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// Like `info`, for what is left out beside a status line.
+template <typename... Args>
+void routine(fmt::format_string<Args...> format, Args&&... args) {
+  if (!has_status()) info(format, std::forward<Args>(args)...);
 }
 
 template <typename... Args>

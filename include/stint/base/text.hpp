@@ -22,6 +22,8 @@ std::optional<int64_t> parse_size(std::string_view text);
 /// Exact forms, which the parsers above read back.
 std::string duration_text(double seconds);
 std::string size_text(int64_t bytes);
+/// "4.2 s", "3 min 05 s", "2 h 10 min", "3 d 4 h"
+std::string rounded_duration_text(double seconds);
 /// "7.5 MiB"
 std::string rounded_size_text(int64_t bytes);
 /// "1 rank", "2 ranks"

@@ -40,8 +40,9 @@ Checkpoint verify_checkpoint(FileSystem& files, const Path& directory,
 /// with exit code 3 if the run has saved and nothing is usable.
 Recovery recover_run(const Communicator& ranks, FileSystem& files, const Path& run_directory);
 
-/// Collective. The checkpoint that `--resume` means: a checkpoint directory, or the furthest whole
-/// one in a run directory.
-Checkpoint find_checkpoint(const Communicator& ranks, FileSystem& files, const Path& path);
+/// Collective. The checkpoint that a path means: a checkpoint directory, or the furthest whole one
+/// in a run directory. Messages call it by `flag`.
+Checkpoint find_checkpoint(const Communicator& ranks, FileSystem& files, const Path& path,
+                           std::string_view flag = "--resume");
 
 }  // namespace stint

@@ -14,6 +14,15 @@ using Arguments = std::vector<std::string>;
 int train_command(const Arguments& arguments);
 std::string train_help();
 
+int eval_command(const Arguments& arguments);
+std::string eval_help();
+
+int predict_command(const Arguments& arguments);
+std::string predict_help();
+
+int report_command(const Arguments& arguments);
+std::string report_help();
+
 int submit_command(const Arguments& arguments);
 std::string submit_help();
 

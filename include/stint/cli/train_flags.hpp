@@ -34,6 +34,11 @@ std::string flags_help(const std::string& command, const std::string& usage,
                        const std::string& summary, const std::vector<OwnFlag>& own,
                        bool with_train_flags);
 
+/// Empty if it has none, or is a switch.
+std::string default_text(const Option& option);
+/// In Markdown, by group.
+std::string train_flag_tables();
+
 /// The run that `stint train` means by these arguments, which may be one run of a sweep.
 TrainConfig read_train_config(const Arguments& arguments);
 

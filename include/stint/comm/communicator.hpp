@@ -36,6 +36,9 @@ class Communicator {
   std::string broadcast(std::string text, int root = 0) const;
   /// Rank 0 gets every rank's text in order; the others get none.
   std::vector<std::string> gather(const std::string& text) const;
+  /// Like `gather`, for texts of any size: rank 0 holds one at a time. `take` must not throw.
+  void collect(std::string_view text,
+               const std::function<void(int rank, std::string_view)>& take) const;
   /// Bitwise OR, in place. A word that only one rank sets arrives exactly as it was.
   void merge_bits(std::span<uint64_t> words) const;
   bool any(bool flag) const;

@@ -69,6 +69,8 @@ struct TrainConfig {
   std::string best_metric = "val_loss";
 
   int64_t log_interval = 100;
+  std::string log_dir;
+  bool no_progress = false;
   bool dry_run = false;
 
   /// `metrics` or the loss's default, and what `best_metric` needs.

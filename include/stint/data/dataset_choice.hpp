@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "stint/data/hdf5_array.hpp"
+#include "stint/data/source.hpp"
 
 namespace stint {
 
@@ -14,6 +15,8 @@ struct DatasetNames {
   std::string target;
   /// "auto", "first" or "last".
   std::string sample_axis = "auto";
+  /// Whether a name that the file lacks counts as empty.
+  bool are_hints = false;
 };
 
 /// Fills in the empty names. Throws InputError, listing the datasets, unless one answer stands out.
@@ -27,7 +30,8 @@ struct ChosenDatasets {
 
 /// Settles the names and the sample axes by one file. Under "auto", samples are on the first axis
 /// unless the two datasets agree in length only on another.
-/// If `may_be_one`, a file's only dataset is both.
-ChosenDatasets choose_datasets(const Path& file, DatasetNames names, bool may_be_one = false);
+/// For a model's own loss, a file's only dataset is both. With no targets, the inputs stand in.
+ChosenDatasets choose_datasets(const Path& file, DatasetNames names,
+                               TargetKind kind = TargetKind::kReal);
 
 }  // namespace stint

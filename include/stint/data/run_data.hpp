@@ -35,6 +35,9 @@ struct DataConfig {
   std::optional<int64_t> num_classes;
   int64_t memory_budget = int64_t{4} << 30U;
 
+  /// Whether `input` and `target` are guessed anew if a file lacks them.
+  bool names_are_hints = false;
+
   bool operator==(const DataConfig&) const = default;
 };
 
@@ -53,6 +56,8 @@ struct RunData {
   std::optional<std::string> shuffle_warning;
   /// For the log: what the transforms do to each side.
   std::vector<std::string> notes;
+  /// Whether the validation rows are images.
+  bool has_images = false;
 };
 
 struct DataRequest {
@@ -63,6 +68,10 @@ struct DataRequest {
   std::string earlier_identity = "{}";
   /// Where listings of archives are kept between launches. Empty for nowhere.
   Path index_folder = {};
+
+  /// If so, all rows are for validation, and `earlier_identity` only tells how its run read its
+  /// own.
+  bool validates_all = false;
 
   bool operator==(const DataRequest&) const = default;
 };

@@ -32,6 +32,8 @@ struct ShardIndex {
   ArrayInfo input;
   ArrayInfo target;
   std::vector<ArrayInfo> more_inputs;
+  /// If not, `target` is the input again, and is never read.
+  bool has_targets = true;
   std::vector<Shard> shards;
   /// Every label, if they are strings.
   std::set<std::string> class_names;

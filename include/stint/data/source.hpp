@@ -21,6 +21,7 @@ enum class TargetKind {
   kReal,      ///< float32, of any shape.
   kForModel,  ///< For a model's own loss: int64 or float32 of any shape, and strings as classes.
   kAsStored,  ///< For copying: numbers of any shape as they are, and strings as classes.
+  kNone,      ///< For predicting: none are read, and each row has one zero byte in their place.
 };
 
 inline constexpr int64_t kMostClasses = 10'000'000;

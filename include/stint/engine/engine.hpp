@@ -59,6 +59,13 @@ struct LaneOutput {
   const Ready& ready;
 };
 
+/// One of a model's outputs for a batch, on the host, as float32 or int64.
+struct Prediction {
+  std::string name;
+  TensorSpec row;
+  std::string values;
+};
+
 /// Runs a model and its loss on one lane at a time, and never waits for the device. The model's
 /// parameters are views into one flat buffer. It communicates only for synced norms, and keeps
 /// libtorch out of the modules that use it.
@@ -98,6 +105,9 @@ class Engine {
 
   /// `key` seeds any random numbers.
   void evaluate(const DeviceBatch& batch, uint64_t key, ScorePlace into);
+  /// The outputs that have a row for each sample. The main one is named "outputs". It waits for
+  /// the device.
+  std::vector<Prediction> predict(const DeviceBatch& batch, uint64_t key);
   Tally tally_of(const passes::Score& score) const;
 
  private:

@@ -14,6 +14,12 @@ std::string own_process_identity();
 /// True only if that process ran on this machine, since its last boot, and has ended.
 bool process_has_ended(const std::string& identity);
 
+/// The nearest process above this one whose name starts with one of these, or 0.
+int nearest_ancestor(const std::vector<std::string>& names);
+
+/// Of this process, with its share of libraries and of shared data.
+int64_t peak_resident_bytes();
+
 /// The children of `parent` that run this very program and have a handler for `signal`.
 std::vector<int> own_kind_below(int parent, int signal);
 

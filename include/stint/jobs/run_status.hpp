@@ -32,6 +32,9 @@ struct RunStatus {
   std::string job_id;
   /// Training and validation time that the latest checkpoint kept, over all allocated time.
   std::optional<double> goodput;
+  double allocated_seconds = 0;
+  /// With any that `--resume` brought in.
+  double kept_seconds = 0;
 
   Json to_json() const;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -7,6 +9,7 @@
 
 #include "stint/base/stateful.hpp"
 #include "stint/io/file_system.hpp"
+#include "stint/metrics/tensorboard_log.hpp"
 
 namespace stint {
 
@@ -16,6 +19,15 @@ inline constexpr const char* kMetricsFile = "metrics.jsonl";
 /// over.
 void for_each_record(const ReadableFile& file,
                      const std::function<void(const Json&, std::string_view)>& visit);
+
+/// The file is the user's to edit, so a field of another type counts as missing.
+template <typename T>
+T field_of(const Json& record, const char* name) {
+  const auto found = record.find(name);
+  if (found == record.end()) return {};
+  const bool fits = std::is_arithmetic_v<T> ? found->is_number() : found->is_string();
+  return fits ? found->get<T>() : T{};
+}
 
 /// Writes `metrics.jsonl`. Records of progress are numbered, and the checkpoint saves the next
 /// number, so a resume can drop those that it is about to repeat. Records are dropped until `open`
@@ -27,6 +39,9 @@ class MetricsLog final : public Stateful {
   /// the provisional record.
   void open(FileSystem& files, const Path& run_directory, const Path& private_directory,
             bool keep_provisional = false);
+
+  /// From now on, after `open`. See TensorBoardLog.
+  void mirror_to_tensorboard(const Path& log_dir);
 
   /// A record that stays whatever happens later, such as `start`. Writing never throws: a failure
   /// shows in the next `sync`.
@@ -51,6 +66,7 @@ class MetricsLog final : public Stateful {
   Path path_;
   Path draft_path_;
   int64_t next_sequence_ = 0;
+  std::optional<TensorBoardLog> tensorboard_;
 
   std::mutex mutex_;
   /// Null after a failure.

@@ -23,6 +23,10 @@ class StopReasons {
   static std::string name(uint64_t bits);
 };
 
+/// For start-up, when there is nothing to save: throws, with the exit code 75, if a stop signal has
+/// come. It also counts as progress.
+void stop_if_signalled();
+
 /// Collects this rank's reasons to stop. It decides nothing: the ranks merge their reasons first.
 class StopWatcher {
  public:

@@ -7,6 +7,9 @@
 
 namespace stint {
 
+/// Collective. The fewest cores that any rank has to itself.
+int64_t share_of_cores(const World& world);
+
 /// Collective. Settles `global_batch_size` and `threads`, the two settings that a first launch
 /// takes from its surroundings and later launches must not. They come from the flags, else from
 /// `saved`, the settings of the checkpoint being resumed, else from the run's `config.yaml`, else

@@ -2,31 +2,50 @@
 
 #include <string>
 
+#include "stint/metrics/progress_bar.hpp"
 #include "stint/train/stepper.hpp"
 
 namespace stint {
 
-/// Turns steps and epochs into log lines and records of `metrics.jsonl`.
+/// The means of a pass over the data, named after `side`, which is "train" or "val".
+EpochMetrics metrics_of_pass(const std::string& side, const Tally& total, const TrainConfig& config,
+                             const Engine& engine);
+
+/// Turns steps and epochs into a progress bar, log lines and records of `metrics.jsonl`.
 class Reporter {
  public:
-  Reporter(const TrainConfig& config, RunState& state)
-      : log_interval_(config.log_interval),
-        metric_names_(config.reported_metrics()),
-        state_(state) {}
+  Reporter(Communicator ranks, const TrainConfig& config, RunState& state);
 
   void step(const StepResult& result);
+  void validation_round();
 
   /// Of the epoch that is being closed.
   EpochMetrics epoch_metrics() const;
+  /// Collective.
   void epoch(const EpochMetrics& metrics, bool new_best);
 
  private:
-  int64_t log_interval_;
-  std::set<std::string> metric_names_;
+  /// Samples and the time that they took.
+  struct Pace {
+    int64_t samples = 0;
+    double seconds = 0;
+
+    void add(const StepResult& result);
+    /// Per second. It starts again.
+    double take();
+  };
+
+  void draw_bar(const std::string& figures);
+  void report_time();
+
+  Communicator ranks_;
+  const TrainConfig& config_;
   RunState& state_;
-  /// Since the last step record.
-  int64_t samples_ = 0;
-  double seconds_ = 0;
+  ProgressBar bar_;
+  Pace since_record_;
+  Pace since_bar_;
+  /// Where this launch began.
+  Progress first_;
 };
 
 }  // namespace stint

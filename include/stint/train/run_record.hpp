@@ -23,6 +23,9 @@ struct RunRecord {
   /// The digest of each model file, by the name of its flag.
   Json graphs = Json::object();
 
+  /// Of one sample. Earlier checkpoints lack it.
+  std::optional<TensorSpec> target = std::nullopt;
+
   std::string text() const;
   static RunRecord parse(std::string_view text);
 };

@@ -27,6 +27,9 @@ inline constexpr const char* kRunFile = "run.json";
 
 inline constexpr int64_t kMaxStateBytes = int64_t{256} << 20U;
 
+/// One pass with no shuffle, as in validation.
+SamplerConfig pass_over(const Dataset& dataset, const TrainConfig& config);
+
 /// By `--epochs` and `--max-steps`. It counts on from `step` and the sampler's place, as the epochs
 /// so far may have had another length.
 Horizon horizon_of(const TrainConfig& config, int64_t step, const Sampler& sampler);
