@@ -9,13 +9,15 @@ ROOT = Path(__file__).parents[1]
 MODULES = re.findall(r"^stint_module\((\w+)", (ROOT / "src" / "CMakeLists.txt").read_text(), re.M)
 VENDOR_HOMES = {
     r"(torch|ATen|c10|caffe2)/": (
+        "src/ops",
         "src/model",
         "src/network",
         "src/engine",
+        "include/stint/ops",
         "include/stint/model",
         "include/stint/network",
     ),
-    r"oneapi/": ("src/model",),
+    r"oneapi/": ("src/kernels",),
     r"(mpi|nccl)\.h": ("src/comm",),
     r"(cublas|cuda_runtime|nvtx3/)": ("src/device",),
     r"(hdf5|lzf)\.h": ("src/data",),

@@ -65,7 +65,7 @@ def passes(entry: dict[str, str]) -> bool:
         "clang-tidy",
         "--quiet",
         f"--config-file={ROOT / '.clang-tidy'}",
-        f"--header-filter={ROOT}/(examples|include|src|tests)/.*",
+        f"--header-filter={ROOT}/(benchmarks|examples|include|src|tests)/.*",
         entry["file"],
     ]
     result = subprocess.run([*command, "--", *flags], capture_output=True, text=True)
@@ -79,7 +79,9 @@ def passes(entry: dict[str, str]) -> bool:
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     unchecked = {
-        path for top in ("examples", "src", "tests") for path in (ROOT / top).rglob("*.cpp")
+        path
+        for top in ("benchmarks", "examples", "src", "tests")
+        for path in (ROOT / top).rglob("*.cpp")
     }
     sources = []
     # From the CUDA build, only the groups of files that the other does not cover.

@@ -8,11 +8,17 @@ from pathlib import Path
 
 import bench_checkpoint
 import bench_data
+import bench_exchange
+import bench_restarts
 import bench_training
 from workloads import WORKLOADS
 
 BENCHMARKS: dict[str, Callable[[Path, int], None]] = {
     **{name: functools.partial(bench_training.throughput, name) for name in WORKLOADS},
+    "start-up": bench_restarts.start_up,
+    "goodput": bench_restarts.goodput,
+    "exchange": bench_exchange.against_mpi,
+    "scale": bench_exchange.scale,
     "checkpoint": bench_checkpoint.pause_and_memory,
     "stop": bench_checkpoint.signal_to_exit,
     "gzip": bench_data.gzip_shards,

@@ -6,14 +6,13 @@ import sys
 from pathlib import Path
 
 import torch
-from harness import HERE, MB, RANKS, Result, print_table, records, run_ranks, spread
+from harness import HERE, MB, RANKS, TCMALLOC, Result, print_table, records, run_ranks, spread
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 from workloads import WORKLOADS, Workload
 
-WARM_UP, TIMED = 2, 4
+WARM_UP, TIMED = 2, 3
 """Windows of steps."""
-TCMALLOC = f"LD_PRELOAD={Path(sys.prefix) / 'lib' / 'libtcmalloc_minimal.so'}"
 LABELS = {
     "built-in": "Stint",
     "exported": "Stint, as .pt2",
@@ -39,7 +38,7 @@ def train(name: str, who: str, data: Path, folder: Path) -> tuple[list[float], R
     folder.mkdir()
     work = WORKLOADS[name]
     if who in ("built-in", "exported"):
-        steps = work.steps * (8 if name == "mlp" else 1)
+        steps = work.steps * (4 if name == "mlp" else 1)
         model = work.model if who == "built-in" else folder.parent / "model.pt2"
         command = ["stint", "train", *work.stint_flags(data), f"--model={model}", "--drop-last"]
         command += [f"--log-interval={steps}", f"--max-steps={steps * (WARM_UP + TIMED)}"]

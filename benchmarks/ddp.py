@@ -119,12 +119,14 @@ def train_and_save(trainer: Trainer, x: Tensor, y: Tensor, folder: Path) -> None
         trainer.model.load_state_dict(saved["model"])
         trainer.optimizer.load_state_dict(saved["optimizer"])
         state = saved["state"]
+    silent = dist.get_rank() > 0
     while True:
         start = time.perf_counter()
         for batch in epoch_of(x, y, trainer.work.batch, int(state["epoch"]), trainer.tuned):
             trainer.step([batch])
-            if dist.get_rank() == 0:
+            if not silent:
                 print("made a step", flush=True)
+                silent = True
         state["epoch"] += 1
         state["seconds"] += time.perf_counter() - start
         if dist.get_rank() == 0:
@@ -132,7 +134,6 @@ def train_and_save(trainer: Trainer, x: Tensor, y: Tensor, folder: Path) -> None
             saved = {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
             torch.save({**saved, "state": state}, folder / "saving.pt")
             (folder / "saving.pt").rename(folder / "saved.pt")
-            (folder / "kept-seconds").write_text(str(state["seconds"]))
 
 
 def main() -> None:

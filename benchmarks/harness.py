@@ -18,6 +18,9 @@ HERE = Path(__file__).parent
 ROOT = HERE.parent
 RANKS = 2
 MB = 1e6
+TEST_PROGRAMS = ROOT / "build" / "tests"
+TCMALLOC = f"LD_PRELOAD={Path(sys.prefix) / 'lib' / 'libtcmalloc_minimal.so'}"
+ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
 
 
 @dataclass
@@ -44,11 +47,10 @@ def run_ranks(
     bind: str = "core",
 ) -> Result:
     log = folder / "output.log"
-    words = ["mpirun", "-n", str(ranks), "--bind-to", bind, *map(str, command)]
-    environment = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    words = ["mpirun", "--oversubscribe", "-n", str(ranks), "--bind-to", bind, *map(str, command)]
     peaks: dict[int, int] = {}
     with log.open("wb") as output:
-        launcher = psutil.Popen(words, stdout=output, stderr=subprocess.STDOUT, env=environment)
+        launcher = psutil.Popen(words, stdout=output, stderr=subprocess.STDOUT, env=ENVIRONMENT)
         meanwhile(launcher)
         while launcher.poll() is None:
             note_peaks(launcher, peaks)

@@ -7,7 +7,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 import torch
-import torchvision
 from harness import ROOT
 from torch import Tensor, nn
 from torch_models import BoardConvnet, BoardTransformer, Mlp
@@ -39,8 +38,8 @@ class Workload:
         if not (folder / "images.h5").exists():
             random = np.random.default_rng(0)
             with h5py.File(folder / "images.h5", "w") as file:
-                file["inputs"] = random.integers(0, 256, (640, 3, 224, 224), np.uint8)
-                file["targets"] = random.integers(0, 1000, 640)
+                file["inputs"] = random.integers(0, 256, (192, 3, 224, 224), np.uint8)
+                file["targets"] = random.integers(0, 1000, 192)
         return folder / "images.h5"
 
     def load(self, path: Path) -> tuple[Tensor, Tensor]:
@@ -69,6 +68,13 @@ class Workload:
         ]
 
 
+def resnet50() -> nn.Module:
+    import torchvision  # It takes seconds, which the other workloads' start-up need not.
+
+    model: nn.Module = torchvision.models.resnet50()
+    return model
+
+
 CONVNET = Workload(
     "board_convnet",
     lambda: BoardConvnet(ntoken=13, embed_dim=32, inner_dim=32, nlayers=2),
@@ -81,7 +87,7 @@ CONVNET = Workload(
 )
 RESNET = Workload(
     "resnet50",
-    torchvision.models.resnet50,
+    resnet50,
     ("--num-classes=1000", "--momentum=0.9", "--weight-decay=0.0001"),
     None,
     *("sgd", 0.01),

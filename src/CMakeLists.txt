@@ -13,7 +13,7 @@ stint_module(io
   USES base)
 
 stint_module(device
-  SOURCES buffer.cpp cpu.cpp cpu_device.cpp device.cpp kernels.cpp uploader.cpp
+  SOURCES buffer.cpp cpu.cpp cpu_device.cpp device.cpp finite.cpp uploader.cpp
   USES base
   VENDOR OpenMP::OpenMP_CXX)
 # Neither changes a result; they let loops with square roots and selections be vectorised.
@@ -45,7 +45,7 @@ stint_module(transform
   SOURCES axis_map.cpp channels.cpp colour.cpp geometry.cpp pipeline.cpp resample.cpp
           transform_list.cpp
   USES device)
-target_compile_options(stint_transform PRIVATE -fno-trapping-math)
+target_compile_options(stint_transform PRIVATE -fno-trapping-math -fopenmp-simd)
 
 stint_module(data
   SOURCES blank_targets.cpp block_cache.cpp column.cpp data_identity.cpp data_side.cpp
@@ -79,16 +79,32 @@ stint_module(metrics
           tensorboard_log.cpp time_report.cpp
   USES checkpoint)
 
+stint_module(kernels
+  SOURCES activation.cpp attention.cpp batch_norm.cpp convolution.cpp layer_norm.cpp linear.cpp
+          onednn.cpp
+  USES device
+  VENDOR OpenMP::OpenMP_CXX stint::dnnl)
+# Functions that take vectors are all inlined, so their ABI does not matter.
+target_compile_options(stint_kernels PRIVATE -fno-math-errno -fno-trapping-math -Wno-psabi)
+# Its products are written in whole vectors, so fused multiply-adds round alike everywhere in them.
+set_source_files_properties(kernels/attention.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+
+stint_module(ops
+  SOURCES attention.cpp batch_norm.cpp convolution.cpp dropout.cpp embedding.cpp layer_norm.cpp
+          linear.cpp precision.cpp sync_batch_norm.cpp tensors.cpp
+  USES comm kernels
+  VENDOR torch)
+
 stint_module(model
-  SOURCES board_convnet.cpp board_transformer.cpp dense.cpp layers.cpp loss.cpp mlp.cpp model.cpp
-          model_options.cpp precision.cpp registered_models.cpp resnet.cpp sync_batch_norm.cpp
-          tensor_source.cpp
-  USES data
-  VENDOR torch stint::dnnl)
+  SOURCES board_convnet.cpp board_transformer.cpp layers.cpp loss.cpp mlp.cpp model.cpp
+          model_options.cpp registered_models.cpp resnet.cpp tensor_source.cpp
+  USES data ops
+  VENDOR torch)
 
 stint_module(network
   SOURCES archive.cpp exported_file.cpp exported_network.cpp freezing.cpp graph.cpp graph_edits.cpp
-          graph_reader.cpp module_network.cpp network.cpp operators.cpp script_network.cpp
+          graph_fusion.cpp graph_reader.cpp module_network.cpp network.cpp operators.cpp
+          own_operators.cpp script_network.cpp
   USES model
   VENDOR torch)
 

@@ -18,16 +18,20 @@ stint_test_program(unit_tests
     data/permutation_test.cpp
     data/sampler_test.cpp
     data/stream_order_test.cpp
-    device/kernels_test.cpp
+    device/passes_test.cpp
     engine/engine_test.cpp
     io/safetensors_test.cpp
     metrics/metrics_test.cpp
+    ops/ops_test.cpp
     optim/sharded_optimizer_test.cpp
     preempt/stop_watcher_test.cpp
     support/memory_file_system.cpp
-  LIBRARIES stint_engine stint_preempt GTest::gtest_main)
+  LIBRARIES stint_engine stint_preempt torch GTest::gtest_main)
+set_property(SOURCE ops/ops_test.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME Units COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(Units PROPERTIES TIMEOUT 300)
+add_test(NAME Ops.OnAvx2 COMMAND unit_tests --gtest_brief=1 --gtest_filter=Ops*)
+set_tests_properties(Ops.OnAvx2 PROPERTIES TIMEOUT 300 ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 
 # Tests that run on every rank of a job, and on any device.
 add_library(mpi_suite OBJECT
@@ -66,6 +70,14 @@ stint_compile_options(fuzz_targets)
 add_library(example_program OBJECT ../examples/program/spirals.cpp)
 target_link_libraries(example_program PRIVATE stint::stint)
 stint_compile_options(example_program)
+
+add_executable(time_exchange ../benchmarks/time_exchange.cpp)
+target_link_libraries(time_exchange PRIVATE stint_comm MPI::MPI_CXX)
+stint_compile_options(time_exchange)
+
+add_library(message_counter MODULE support/message_counter.cpp)
+target_link_libraries(message_counter PRIVATE MPI::MPI_CXX)
+stint_compile_options(message_counter)
 
 add_library(fault_shim MODULE support/fault_shim.cpp)
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})

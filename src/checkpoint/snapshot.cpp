@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "stint/base/range.hpp"
-#include "stint/device/kernels.hpp"
+#include "stint/device/finite.hpp"
 
 namespace stint {
 namespace {
@@ -12,8 +12,7 @@ namespace {
 int64_t room_for(const TensorRef& tensor) { return divide_up(std::ssize(tensor.bytes), 8) * 8; }
 
 void check_finite(const TensorRef& tensor) {
-  if (tensor.fixed || tensor.spec.dtype != DType::kFloat32 || kernels::all_finite(tensor.floats()))
-    return;
+  if (tensor.fixed || tensor.spec.dtype != DType::kFloat32 || all_finite(tensor.floats())) return;
   throw Error("training diverged: " + tensor.name +
                   " holds NaN or infinity, and was not saved. Try a lower --lr",
               ExitCode::kDiverged);

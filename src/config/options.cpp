@@ -234,7 +234,8 @@ void add_saving(Table& table) {
   table.add("save-steps", kFree, integer(1), "Also save every N steps or validation rounds",
             &C::save_steps);
   table.add("save-time", kFree, duration_or_auto(),
-            "Time between saves; `auto` spends about 1% on saving", &C::save_time);
+            "Time between saves; `auto` spends about 1% on saving, or more after kills",
+            &C::save_time);
   table.add("save-interval", kFree, integer(1), "Keep every Nth epoch's checkpoint for good",
             &C::save_interval);
   table.add("keep-last", kFree, integer(1), "Recent checkpoints to keep", &C::keep_last);

@@ -12,30 +12,34 @@ namespace {
 /// A team that is one loop.
 struct VectorLoop {
   template <typename Body>
-  [[gnu::always_inline]] void for_each(Range range, Body body) const {
+  void for_each(Range range, Body body) const {
 #pragma omp simd
     for (int64_t i = range.begin; i < range.end; ++i) body(i);
   }
 
+  /// A line that another core has read must be taken back before a store to it. With one store to
+  /// each, many are under way at once. A prefetch would do nothing, since the line is present.
+  void claim(volatile float* values, Range range) const {
+    constexpr int64_t kLine = 16;
+    for (int64_t i = range.begin; i < range.end; i += kLine) values[i] = float{values[i]};
+  }
+
   template <typename Test>
-  [[gnu::always_inline]] bool any(Range range, Test test) const {
+  bool any(Range range, Test test) const {
     uint32_t found = 0;
     for (int64_t i = range.begin; i < range.end; ++i) found |= test(i) ? 1 : 0;
     return found != 0;
   }
 };
 
-/// Not `std::visit`, whose calls would leave the function that is compiled for each vector width.
-template <typename... Kinds>
-[[gnu::always_inline]] inline void run_whichever(const std::variant<Kinds...>& pass, Range items) {
-  const auto run = [items](const auto* held) __attribute__((always_inline)) {
-    for (int64_t item = items.begin; held != nullptr && item < items.end; ++item)
-      (*held)(item, VectorLoop{});
+void run_items(const Pass& pass, Range items) {
+  const auto run = [items](const auto& held) {
+    vectorised([&held, items] {
+      for (int64_t item = items.begin; item < items.end; ++item) held(item, VectorLoop{});
+    });
   };
-  (run(std::get_if<Kinds>(&pass)), ...);
+  std::visit(run, pass);
 }
-
-STINT_VECTORISED void run_items(const Pass& pass, Range items) { run_whichever(pass, items); }
 
 class ReachedEvent final : public Event {
  public:

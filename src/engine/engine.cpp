@@ -11,9 +11,9 @@
 #include "stint/base/error.hpp"
 #include "stint/base/log.hpp"
 #include "stint/model/loss.hpp"
-#include "stint/model/precision.hpp"
 #include "stint/model/registered_models.hpp"
-#include "stint/model/sync_batch_norm.hpp"
+#include "stint/ops/precision.hpp"
+#include "stint/ops/sync_batch_norm.hpp"
 #include "torch_device.hpp"
 
 namespace stint {

@@ -2,7 +2,7 @@
 
 #include <torch/csrc/autograd/autograd.h>
 
-#include "stint/model/gradient_slots.hpp"
+#include "stint/ops/gradient_slots.hpp"
 
 namespace stint {
 

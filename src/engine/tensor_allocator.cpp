@@ -3,7 +3,10 @@
 #include <c10/core/CPUAllocator.h>
 #include <fmt/format.h>
 #include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 
 #include "stint/base/error.hpp"
@@ -11,6 +14,16 @@
 
 namespace stint {
 namespace {
+
+/// Asks for large pages for what the heap has grown by. They take fewer faults and fewer lookups.
+void advise_heap() {
+  static std::atomic<char*> advised = static_cast<char*>(::sbrk(0));
+  char* end = static_cast<char*>(::sbrk(0));
+  if (end == advised) return;
+  char* begin = advised.exchange(end);
+  begin -= reinterpret_cast<uintptr_t>(begin) % ::getpagesize();
+  if (begin < end) ::madvise(begin, end - begin, MADV_HUGEPAGE);
+}
 
 /// Aligns by hand. libtorch's own allocator calls posix_memalign, which in glibc asks for more than
 /// it keeps and so cannot reuse the hole that it left: beside other allocations the heap then grows
@@ -25,6 +38,7 @@ class TensorAllocator final : public c10::Allocator {
       throw OutOfMemory(fmt::format("out of memory: cannot allocate a tensor of {}",
                                     rounded_size_text(static_cast<int64_t>(bytes))));
     }
+    advise_heap();
     const size_t gap = kAlignment - (reinterpret_cast<uintptr_t>(raw) % kAlignment);
     raw[gap - 1] = static_cast<unsigned char>(gap);
     return {raw + gap, raw + gap, release, c10::DeviceType::CPU};
@@ -48,11 +62,13 @@ class TensorAllocator final : public c10::Allocator {
 void install_tensor_allocator() {
   static TensorAllocator allocator;
   c10::SetCPUAllocator(&allocator);
-  // Keep what is freed, or each page faults in again.
-  constexpr int kLargestFromHeap = 32 << 20;
-  constexpr int kKeptFree = 256 << 20;
-  mallopt(M_MMAP_THRESHOLD, kLargestFromHeap);
-  mallopt(M_TRIM_THRESHOLD, kKeptFree);
+  // Each step needs what the last one freed. Given back, every page would fault in again.
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
+  // So that the advice comes before the first use.
+  mallopt(M_TOP_PAD, 16 << 20);
+  // Or each large request would first sweep up all small blocks that were freed.
+  mallopt(M_MXFAST, 0);
 }
 
 }  // namespace stint

@@ -7,7 +7,7 @@
 
 #include "stint/base/error.hpp"
 #include "stint/base/name_patterns.hpp"
-#include "stint/device/kernels.hpp"
+#include "stint/device/finite.hpp"
 
 namespace stint {
 namespace {
@@ -48,8 +48,7 @@ void check_match(const SafetensorsReader& file, const std::vector<TensorRef>& te
 void read_tensor(const SafetensorsReader& file, const TensorRef& tensor) {
   if (tensor.spec.dtype != DType::kFloat32) return file.read_exactly(tensor);
   file.read_floats(tensor.name, 0, tensor.floats());
-  if (!kernels::all_finite(tensor.floats()))
-    throw InputError(tensor.name + " holds NaN or infinity");
+  if (!all_finite(tensor.floats())) throw InputError(tensor.name + " holds NaN or infinity");
 }
 
 }  // namespace

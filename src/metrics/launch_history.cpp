@@ -23,6 +23,7 @@ LaunchHistory LaunchHistory::read(FileSystem& files, const Path& run_directory) 
       history.note_alive(field_of<double>(predecessor, "allocated_since"),
                          field_of<double>(predecessor, "time"));
     } else if (event == "stop") {
+      ++history.stops;
       history.stop = {field_of<std::string>(record, "reason"),
                       field_of<std::string>(record, "detail"), field_of<int>(record, "exit_code")};
     } else if (event == "epoch" && !record.contains("partial")) {

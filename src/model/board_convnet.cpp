@@ -27,9 +27,10 @@ class BoardBlock : public torch::nn::Module {
         dropout_(sizes.dropout) {}
 
   Tensor operator()(const Tensor& input) const {
-    const Tensor inner = at::dropout(norm1_(conv1_(input)).relu_(), dropout_, is_training());
+    const Tensor inner =
+        ops::dropout(norm1_(conv1_(input), {}, /*relu=*/true), is_training() ? dropout_ : 0);
     // With a ReLU after the sum, the large layer that follows learns slowly from some seeds.
-    return input + norm2_(conv2_(inner));
+    return norm2_(conv2_(inner), input, /*relu=*/false);
   }
 
  private:
@@ -60,9 +61,7 @@ class BoardConvnet final : public Model {
   Tensor forward(const Tensor& inputs) override {
     Tensor x = embedding_(inputs).permute({0, 3, 1, 2});
     for (const BoardBlock* block : blocks_) x = (*block)(x);
-    // A convolution as large as the board is a matrix product.
-    x = linear(x.flatten(1), board_->weight.flatten(1), board_->bias);
-    return shapes_.as_output((*score_)(x.relu()));
+    return shapes_.as_output((*score_)((*board_)(x).flatten(1).relu()));
   }
 
  private:

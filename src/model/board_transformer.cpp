@@ -35,12 +35,12 @@ class Attention : public torch::nn::Module {
   }
 
   Tensor operator()(const Tensor& input) const {
-    const std::vector<Tensor> parts = linear(input, weight_, bias_)
+    const std::vector<Tensor> parts = ops::linear(input, weight_, bias_)
                                           .unflatten(2, {3, sizes_.heads, -1})
                                           .permute({2, 0, 3, 1, 4})
                                           .unbind(0);
-    const Tensor mixed = at::scaled_dot_product_attention(parts[0], parts[1], parts[2], {},
-                                                          is_training() ? sizes_.dropout : 0);
+    const Tensor mixed =
+        ops::attention(parts[0], parts[1], parts[2], is_training() ? sizes_.dropout : 0);
     return out_(mixed.transpose(1, 2).flatten(2));
   }
 
@@ -63,9 +63,9 @@ class EncoderLayer : public torch::nn::Module {
         dropout_(sizes.dropout) {}
 
   Tensor operator()(const Tensor& input) const {
-    const auto drop = [&](const Tensor& x) { return at::dropout(x, dropout_, is_training()); };
-    const Tensor x = norm1_(input + drop(attention_(input)));
-    return norm2_(x + drop(linear2_(drop(linear1_(x).relu()))));
+    const double rate = is_training() ? dropout_ : 0;
+    const Tensor x = norm1_(input + ops::dropout(attention_(input), rate));
+    return norm2_(x + linear2_(linear1_(x, {.relu = true, .dropout = rate}), {.dropout = rate}));
   }
 
  private:

@@ -1,9 +1,7 @@
 #include <ATen/ATen.h>
 
 #include "built_in.hpp"
-#include "stint/model/dense.hpp"
 #include "stint/model/layers.hpp"
-#include "stint/model/precision.hpp"
 
 namespace stint {
 namespace {
@@ -28,10 +26,8 @@ class Mlp final : public Model {
   at::Tensor forward(const at::Tensor& inputs) override {
     const double rate = is_training() ? dropout_ : 0;
     at::Tensor x = inputs.reshape({inputs.size(0), -1});
-    for (const Linear* layer : std::span(linears_).first(linears_.size() - 1)) {
-      x = runs_in_cpu_fp32(x) ? dense_relu_dropout(x, layer->weight, layer->bias, rate)
-                              : at::dropout((*layer)(x).relu(), rate, is_training());
-    }
+    for (const Linear* layer : std::span(linears_).first(linears_.size() - 1))
+      x = (*layer)(x, {.relu = true, .dropout = rate});
     return shapes_.as_output((*linears_.back())(x));
   }
 

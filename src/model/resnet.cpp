@@ -20,7 +20,9 @@ class ConvNorm {
                         ConvShape{inputs, outputs, {kernel, kernel}, stride, kernel / 2})),
         norm_(add<BatchNorm>(parent, norm_name, outputs)) {}
 
-  Tensor operator()(const Tensor& input) const { return norm_(conv_(input)); }
+  Tensor operator()(const Tensor& input, const Tensor& residual = {}, bool relu = true) const {
+    return norm_(conv_(input), residual, relu);
+  }
 
  private:
   const Conv& conv_;
@@ -48,9 +50,9 @@ class Block : public torch::nn::Module {
   }
 
   Tensor operator()(const Tensor& input) const {
-    Tensor x = stages_.front()(input);
-    for (const ConvNorm& stage : std::span(stages_).subspan(1)) x = stage(x.relu_());
-    return x.add_(shortcut_ ? (*shortcut_)(input) : input).relu_();
+    Tensor x = input;
+    for (const ConvNorm& stage : std::span(stages_).first(stages_.size() - 1)) x = stage(x);
+    return stages_.back()(x, shortcut_ ? (*shortcut_)(input, {}, /*relu=*/false) : input);
   }
 
  private:
@@ -83,9 +85,7 @@ class ResNet final : public Model {
   }
 
   Tensor forward(const Tensor& inputs) override {
-    Tensor x = inputs.dim() == 3 ? inputs.unsqueeze(1) : inputs;
-    x = stem_(x.contiguous(at::MemoryFormat::ChannelsLast)).relu_();
-    x = at::max_pool2d(x, 3, 2, 1);
+    Tensor x = at::max_pool2d(stem_(inputs.dim() == 3 ? inputs.unsqueeze(1) : inputs), 3, 2, 1);
     for (const Block* block : blocks_) x = (*block)(x);
     return shapes_.as_output((*head_)(x.mean({2, 3})));
   }

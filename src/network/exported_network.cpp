@@ -1,9 +1,10 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include "graph_edits.hpp"
+#include "graph_fusion.hpp"
 #include "graph_reader.hpp"
 #include "kinds.hpp"
+#include "own_operators.hpp"
 #include "stint/base/error.hpp"
 #include "stint/base/log.hpp"
 
@@ -160,8 +161,10 @@ class ExportedNetwork final : public Network {
   }
 
   static graph::Writes finish(Program& program) {
+    graph::remove_idle_dropout(program.graph);
     graph::Writes writes = graph::find_writes(program.graph);
-    graph::use_own_layers(program.graph, writes.needs_layout);
+    graph::use_own_operators(program.graph, writes.needs_layout);
+    graph::fuse_nodes(program.graph, writes);
     program.graph.plan_memory();
     return writes;
   }

@@ -20,6 +20,13 @@ void store(const Operand& result, IValue value, Slots& slots) {
   for (size_t i = 0; i < items.size(); ++i) store(result.items[i], items[i], slots);
 }
 
+void visit_slots(std::vector<Operand>& operands, const std::function<void(int&)>& visit) {
+  for (Operand& operand : operands) {
+    if (operand.slot >= 0) visit(operand.slot);
+    visit_slots(operand.items, visit);
+  }
+}
+
 Stack run_block(const Block& block, Slots& slots) {
   Stack stack;
   for (const Node& node : block.nodes) {
@@ -70,6 +77,11 @@ void Operand::for_each_slot(const std::function<void(int)>& visit) const {
   for (const Operand& item : items) item.for_each_slot(visit);
 }
 
+bool Node::calls(std::string_view aten_name) const {
+  constexpr std::string_view kPrefix = "torch.ops.aten.";
+  return op && target.starts_with(kPrefix) && target.substr(kPrefix.size()) == aten_name;
+}
+
 Operand* Node::argument(std::string_view argument_name) {
   const std::optional<int> place =
       op ? op->schema().argumentIndexWithName(argument_name) : std::nullopt;
@@ -86,6 +98,14 @@ void Block::for_each_node(const std::function<void(Node&)>& visit) {
     for (Block& inner : node.blocks) inner.for_each_node(visit);
     visit(node);
   }
+}
+
+void Graph::for_each_read(const std::function<void(int& slot)>& visit) {
+  visit_slots(body.outputs, visit);
+  body.for_each_node([&](Node& node) {
+    visit_slots(node.arguments, visit);
+    for (Block& inner : node.blocks) visit_slots(inner.outputs, visit);
+  });
 }
 
 void Graph::plan_memory() {

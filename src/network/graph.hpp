@@ -46,6 +46,8 @@ struct Node {
   /// Slots that nothing later needs.
   std::vector<int> last_uses = {};
 
+  /// Takes an ATen operator with its overload, as in "add.Tensor".
+  bool calls(std::string_view aten_name) const;
   /// Null if its operator has no such argument.
   Operand* argument(std::string_view argument_name);
   /// For messages.
@@ -65,6 +67,8 @@ struct Graph {
   int slot_count = 0;
   Block body;
 
+  /// Visits each use of a slot as an argument or an output.
+  void for_each_read(const std::function<void(int& slot)>& visit);
   /// Call it once the nodes are final. Each value is then freed after its last use.
   void plan_memory();
   torch::jit::Stack run(Slots inputs) const;

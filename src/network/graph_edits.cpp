@@ -1,12 +1,6 @@
 #include "graph_edits.hpp"
 
-#include <ATen/ATen.h>
-
 #include <numeric>
-
-#include "stint/model/layers.hpp"
-#include "stint/model/precision.hpp"
-#include "stint/model/sync_batch_norm.hpp"
 
 namespace stint::graph {
 namespace {
@@ -55,53 +49,6 @@ class Aliases {
  private:
   std::vector<int> parents_;
 };
-
-/// Over `call`, which it falls back on.
-Call own_linear(Call call) {
-  return [call = std::move(call)](torch::jit::Stack& stack) {
-    const at::Tensor& input = stack[0].toTensor();
-    const at::Tensor& weight = stack[1].toTensor();
-    if (input.dim() < 2 || weight.dim() != 2 || input.numel() == 0 || weight.numel() == 0 ||
-        weight.scalar_type() != at::kFloat ||
-        (runs_in_cpu_fp32(input) && input.scalar_type() != at::kFloat)) {
-      return call(stack);
-    }
-    stack = {
-        layers::linear(input, weight, stack[2].toOptional<at::Tensor>().value_or(at::Tensor()))};
-  };
-}
-
-Call own_convolution(Call call, bool channels_last) {
-  return [call = std::move(call), channels_last](torch::jit::Stack& stack) {
-    const auto convolve = [&](const at::Tensor& input, const at::Tensor& weight,
-                              const at::Tensor& bias) {
-      stack[0] = channels_last && input.dim() == 4
-                     ? input.contiguous(at::MemoryFormat::ChannelsLast)
-                     : input;
-      stack[1] = weight;
-      stack[2] = bias.defined() ? c10::IValue(bias) : c10::IValue();
-      call(stack);
-      return stack[0].toTensor();
-    };
-    const torch::jit::Stack given(stack.begin(), stack.begin() + 3);
-    stack = {autocast_product(convolve, convolve, given[0].toTensor(), given[1].toTensor(),
-                              given[2].toOptional<at::Tensor>().value_or(at::Tensor()))};
-  };
-}
-
-Call own_batch_norm(Call call) {
-  return [call = std::move(call)](torch::jit::Stack& stack) {
-    if (!SyncedNorms::is_on() || !stack[5].toBool()) return call(stack);
-    const at::Tensor input = stack[0].toTensor();
-    const auto given_or = [&](size_t i, double fill) {
-      return stack[i].isTensor()
-                 ? stack[i].toTensor()
-                 : at::full({input.size(1)}, fill, input.options().dtype(at::kFloat));
-    };
-    stack = {SyncedNorms::normalise(input, given_or(1, 1), given_or(2, 0), given_or(3, 0),
-                                    given_or(4, 1), stack[6].toDouble(), stack[7].toDouble())};
-  };
-}
 
 }  // namespace
 
@@ -179,21 +126,6 @@ std::optional<int> find_embedding_table(Graph& graph, int input) {
       return node.arguments[0].slot;
   }
   return std::nullopt;
-}
-
-void use_own_layers(Graph& graph, bool needs_layout) {
-  graph.body.for_each_node([&](Node& node) {
-    // An export on a processor turns this off.
-    if (Operand* flag = node.argument("cudnn_enabled")) *flag = {true};
-    if (node.target == "torch.ops.aten.linear.default") node.call = own_linear(node.call);
-    if (is(node, "aten::conv2d")) node.call = own_convolution(node.call, !needs_layout);
-    if (is(node, "aten::batch_norm")) node.call = own_batch_norm(node.call);
-    // Export leaves out a `contiguous` that had nothing to do, but here the layout may differ.
-    if (node.target == "torch.ops.aten.view.default" && !needs_layout)
-      node.call = [](torch::jit::Stack& stack) {
-        stack = {stack[0].toTensor().reshape(stack[1].toIntVector())};
-      };
-  });
 }
 
 }  // namespace stint::graph

@@ -29,7 +29,4 @@ bool is_for_evaluation(Graph& graph);
 /// The slot of the embedding table that an input looks straight into.
 std::optional<int> find_embedding_table(Graph& graph, int input);
 
-/// Lets Stint's own layers, and its synced batch norm, take the place of their operators.
-void use_own_layers(Graph& graph, bool needs_layout);
-
 }  // namespace stint::graph

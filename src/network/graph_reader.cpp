@@ -5,7 +5,7 @@
 
 #include "stint/base/error.hpp"
 #include "stint/base/text.hpp"
-#include "stint/model/precision.hpp"
+#include "stint/ops/precision.hpp"
 
 namespace stint::graph {
 namespace {

@@ -20,13 +20,13 @@ int64_t checkpoint_bytes(const RunState& state) {
 
 Checkpointer::Checkpointer(Communicator ranks, const TrainConfig& config, RunDirectory& directory,
                            RunState& state, std::string run_record,
-                           std::optional<Position> committed)
+                           std::optional<Position> committed, SaveTimer::Kills kills)
     : ranks_(std::move(ranks)),
       directory_(directory),
       state_(state),
       run_record_(std::move(run_record)),
       committed_(committed),
-      timer_(config.save_time),
+      timer_(config.save_time, kills),
       saver_(ranks_, state.device, directory.files(), directory.store(), config.keep_last,
              [&state] { state.metrics.sync(); }) {
   saver_.reserve(state.payloads(ranks_, run_record_));

@@ -120,6 +120,13 @@ class Launch {
     open_metrics(/*keep_provisional=*/false);
   }
 
+  SaveTimer::Kills earlier_kills() const {
+    LaunchHistory history = run_.history;
+    if (const auto beat = directory_->predecessor())
+      history.note_alive(beat->allocated_since, beat->time);
+    return {history.launches - history.stops, history.allocated_seconds()};
+  }
+
   Ending run_trainer() {
     RunState& state = run_.state();
     Transport& transport = *run_.transport();
@@ -131,7 +138,7 @@ class Launch {
     std::unique_ptr<Trainer> trainer;
     ranks_.agree([&] {
       checkpointer = std::make_unique<Checkpointer>(ranks_, config_, *directory_, state,
-                                                    run_.record.text(), committed);
+                                                    run_.record.text(), committed, earlier_kills());
       trainer = std::make_unique<Trainer>(ranks_, transport, config_, run_.data, *directory_, state,
                                           *checkpointer, deadline_);
     });

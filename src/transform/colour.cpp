@@ -23,37 +23,47 @@ inline float grey_of(float r, float g, float b) {
   return (0.2989F * r) + (0.587F * g) + (0.114F * b);
 }
 
-STINT_VECTORISED void standardise(float* values, size_t count, float mean, float deviation) {
-  for (size_t i = 0; i < count; ++i) values[i] = (values[i] - mean) / deviation;
+void standardise(float* values, size_t count, float mean, float deviation) {
+  vectorised([=] {
+#pragma omp simd
+    for (size_t i = 0; i < count; ++i) values[i] = (values[i] - mean) / deviation;
+  });
 }
 
 /// Moves values away from `base` by a factor.
-STINT_VECTORISED void stretch(float* values, size_t count, float base, float factor) {
-  const float offset = (1 - factor) * base;
-  for (size_t i = 0; i < count; ++i) values[i] = in_unit((factor * values[i]) + offset);
+void stretch(float* values, size_t count, float base, float factor) {
+  vectorised([=] {
+    const float offset = (1 - factor) * base;
+#pragma omp simd
+    for (size_t i = 0; i < count; ++i) values[i] = in_unit((factor * values[i]) + offset);
+  });
 }
 
 /// The order of the additions is fixed, whatever the width of the vectors.
-STINT_VECTORISED float mean_of(const float* values, size_t count) {
-  constexpr size_t kLanes = 16;
-  std::array<double, kLanes> sums{};
-  size_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    for (size_t lane = 0; lane < kLanes; ++lane) sums[lane] += values[i + lane];
-  }
-  for (; i < count; ++i) sums[0] += values[i];
-  return static_cast<float>(std::accumulate(sums.begin(), sums.end(), 0.0) /
-                            static_cast<double>(count));
+float mean_of(const float* values, size_t count) {
+  return vectorised([=] {
+    constexpr size_t kLanes = 16;
+    std::array<double, kLanes> sums{};
+    size_t i = 0;
+    for (; i + kLanes <= count; i += kLanes) {
+      for (size_t lane = 0; lane < kLanes; ++lane) sums[lane] += values[i + lane];
+    }
+    for (; i < count; ++i) sums[0] += values[i];
+    return static_cast<float>(std::accumulate(sums.begin(), sums.end(), 0.0) /
+                              static_cast<double>(count));
+  });
 }
 
-STINT_VECTORISED void saturate(float* __restrict r, float* __restrict g, float* __restrict b,
-                               size_t count, float factor) {
-  for (size_t i = 0; i < count; ++i) {
-    const float offset = (1 - factor) * grey_of(r[i], g[i], b[i]);
-    r[i] = in_unit((factor * r[i]) + offset);
-    g[i] = in_unit((factor * g[i]) + offset);
-    b[i] = in_unit((factor * b[i]) + offset);
-  }
+void saturate(float* r, float* g, float* b, size_t count, float factor) {
+  vectorised([=] {
+#pragma omp simd
+    for (size_t i = 0; i < count; ++i) {
+      const float offset = (1 - factor) * grey_of(r[i], g[i], b[i]);
+      r[i] = in_unit((factor * r[i]) + offset);
+      g[i] = in_unit((factor * g[i]) + offset);
+      b[i] = in_unit((factor * b[i]) + offset);
+    }
+  });
 }
 
 /// How far a channel lies below the brightest, as a share of the chroma. `from_own` is the way from
@@ -63,24 +73,26 @@ inline float dip(float from_own) {
   return in_unit(smaller(way, std::abs(6 - way)) - 1);
 }
 
-STINT_VECTORISED void turn_hue(float* __restrict r, float* __restrict g, float* __restrict b,
-                               size_t count, float turns) {
-  for (size_t i = 0; i < count; ++i) {
-    const float red = r[i];
-    const float green = g[i];
-    const float blue = b[i];
-    const float top = larger(red, larger(green, blue));
-    const float bottom = smaller(red, smaller(green, blue));
-    const float chroma = top - bottom;
-    // Without a case for each sixth, so that it is vectorised. From red to cyan, the higher of
-    // green and blue rises, then red falls, then the lower rises. Which is higher gives the
-    // direction.
-    const float way = ((green - bottom) + (top - red) + (blue - bottom)) / (chroma + 1e-30F);
-    const float hue = std::copysign(way, green - blue) + (6 * turns);
-    r[i] = top - (chroma * dip(hue));
-    g[i] = top - (chroma * dip(hue - 2));
-    b[i] = top - (chroma * dip(hue + 2));
-  }
+void turn_hue(float* r, float* g, float* b, size_t count, float turns) {
+  vectorised([=] {
+#pragma omp simd
+    for (size_t i = 0; i < count; ++i) {
+      const float red = r[i];
+      const float green = g[i];
+      const float blue = b[i];
+      const float top = larger(red, larger(green, blue));
+      const float bottom = smaller(red, smaller(green, blue));
+      const float chroma = top - bottom;
+      // Without a case for each sixth, so that it is vectorised. From red to cyan, the higher of
+      // green and blue rises, then red falls, then the lower rises. Which is higher gives the
+      // direction.
+      const float way = ((green - bottom) + (top - red) + (blue - bottom)) / (chroma + 1e-30F);
+      const float hue = std::copysign(way, green - blue) + (6 * turns);
+      r[i] = top - (chroma * dip(hue));
+      g[i] = top - (chroma * dip(hue - 2));
+      b[i] = top - (chroma * dip(hue + 2));
+    }
+  });
 }
 
 float mean_grey(const Field& field) {

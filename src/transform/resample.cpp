@@ -10,14 +10,12 @@
 namespace stint {
 namespace {
 
-STINT_VECTORISED void add_weighted(const float* __restrict from, float weight,
-                                   float* __restrict sum, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) sum[i] += weight * from[i];
-}
-
-STINT_VECTORISED void add_weighted(const uint8_t* __restrict from, float weight,
-                                   float* __restrict sum, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) sum[i] += weight * static_cast<float>(from[i]);
+template <typename T>
+void add_weighted(const T* from, float weight, float* sum, int64_t count) {
+  vectorised([=] {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) sum[i] += weight * static_cast<float>(from[i]);
+  });
 }
 
 /// An array seen as (outer, length, inner), whose middle axis is about to be mapped.
@@ -67,13 +65,15 @@ void map_axis(const Pass& pass, const T* from, float* to) {
   }
 }
 
-STINT_VECTORISED void split_pixels(const float* __restrict from, float* __restrict r,
-                                   float* __restrict g, float* __restrict b, size_t count) {
-  for (size_t i = 0; i < count; ++i) {
-    r[i] = from[3 * i];
-    g[i] = from[(3 * i) + 1];
-    b[i] = from[(3 * i) + 2];
-  }
+void split_pixels(const float* from, float* r, float* g, float* b, size_t count) {
+  vectorised([=] {
+#pragma omp simd
+    for (size_t i = 0; i < count; ++i) {
+      r[i] = from[3 * i];
+      g[i] = from[(3 * i) + 1];
+      b[i] = from[(3 * i) + 2];
+    }
+  });
 }
 
 template <typename T>

@@ -136,6 +136,14 @@ TEST(SaveTimer, SpendsOnePercentWithinItsBounds) {
   }
 }
 
+TEST(SaveTimer, SavesMoreOftenInARunThatGetsKilled) {
+  SaveTimer timer(std::nullopt, {.count = 4, .seconds = 144});
+  timer.succeeded(0.5);
+  EXPECT_DOUBLE_EQ(timer.interval(), 6);
+  timer.started(1e6);
+  EXPECT_DOUBLE_EQ(timer.interval(), 50);
+}
+
 TEST(SaveTimer, GivesUpOnlyAfterItsRetriesHadTheirTime) {
   SaveTimer timer(3600);
   int tenths = 0;

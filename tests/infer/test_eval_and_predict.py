@@ -118,9 +118,7 @@ def test_predict_appears_whole_and_resumes_after_a_stop_and_a_kill(trained, shar
     start("predict", output=tmp_path / "whole.h5", **settings).expect(0)
     settings["output"] = output = tmp_path / "out" / "cut.h5"
     start("predict", 2, stop_after_steps=2, **settings).expect(75)
-    killed = start(
-        "predict", fault=Fault("rows-done", "rename", signal.SIGKILL), **settings
-    )
+    killed = start("predict", fault=Fault("rows-done", "rename", signal.SIGKILL), **settings)
     assert killed.wait() == -signal.SIGKILL
     assert "going on from sample 64" in killed.output
     assert not output.exists()
@@ -156,7 +154,9 @@ def test_images_keep_their_runs_classes_and_are_named(tmp_path):
     assert evaluate(run_dir=run.path, data_path=tmp_path / "test")["val_accuracy"] == 1
 
     loose = loose.rename(tmp_path / "test" / "dog")
-    start("eval", run_dir=run.path, data_path=loose.parent).expect_error(2, "'dog'", "did not train on")
+    start("eval", run_dir=run.path, data_path=loose.parent).expect_error(
+        2, "'dog'", "did not train on"
+    )
     (loose / "2.png").write_bytes((loose / "2.png").read_bytes()[:50])
     settings = {"run_dir": run.path, "data_path": loose, "output": tmp_path / "p.h5"}
     start("predict", **settings).expect_error(2, "2.png", "--max-bad-images")

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
+#include <cstdint>
 #include <optional>
 
 namespace stint {
@@ -15,14 +17,28 @@ class SaveTimer {
   /// Failed saves are tried again after 1, 2, 4 and 8 seconds.
   static constexpr int kMostFailures = 5;
 
-  /// With no `fixed_interval`, the interval keeps the cost of saving near kOverhead.
-  explicit SaveTimer(std::optional<double> fixed_interval) : fixed_interval_(fixed_interval) {}
+  /// The run's earlier launches that ended without a last save, and the time that all had.
+  struct Kills {
+    int64_t count;
+    double seconds;
+  };
+
+  /// With no `fixed_interval`, the interval keeps the cost of saving near kOverhead, unless kills
+  /// lose more than that.
+  explicit SaveTimer(std::optional<double> fixed_interval, Kills kills = {})
+      : fixed_interval_(fixed_interval), kills_(kills) {}
 
   /// What one save costs, smoothed. Nothing until one was measured.
   std::optional<double> cost() const { return cost_; }
   double interval() const {
-    return fixed_interval_.value_or(
-        std::clamp(cost_.value_or(0) / kOverhead, kShortestInterval, kLongestInterval));
+    const double cost = cost_.value_or(0);
+    double best = cost / kOverhead;
+    if (kills_.count > 0) {
+      // Young's formula, at which saves take as much time as kills lose.
+      const double life = (kills_.seconds + last_start_) / static_cast<double>(kills_.count);
+      best = std::min(best, std::sqrt(2 * cost * life));
+    }
+    return fixed_interval_.value_or(std::clamp(best, kShortestInterval, kLongestInterval));
   }
   bool due(double now) const {
     return now >= (failures_ > 0 ? retry_at_ : last_start_ + interval());
@@ -42,6 +58,7 @@ class SaveTimer {
 
  private:
   std::optional<double> fixed_interval_;
+  Kills kills_;
   std::optional<double> cost_;
   double last_start_ = 0;
   double retry_at_ = 0;

@@ -76,25 +76,4 @@ STINT_HOST_DEVICE void momentum_element(const SgdStep& step, float gradient, flo
   weight -= step.lr * velocity;
 }
 
-/// Decides which elements a dropout layer keeps, from a key and the element's index alone.
-struct DropoutMask {
-  uint64_t key = 0;
-  /// An element is dropped if its 32 random bits are below this.
-  uint32_t threshold = 0;
-  float scale = 1;
-
-  static DropoutMask with_rate(double rate, uint64_t key) {
-    return {key, static_cast<uint32_t>(rate * 0x1p32), static_cast<float>(1 / (1 - rate))};
-  }
-
-  /// Two multiply-and-fold rounds, each keyed with half of the key. They use 32-bit products
-  /// because vector units have those.
-  bool keeps(uint32_t index) const {
-    uint32_t x = index + static_cast<uint32_t>(key);
-    x = (x ^ (x >> 16U)) * 0x7feb352dU;
-    x = (x ^ (x >> 15U) ^ static_cast<uint32_t>(key >> 32U)) * 0x846ca68bU;
-    return (x ^ (x >> 16U)) >= threshold;
-  }
-};
-
 }  // namespace stint

@@ -31,6 +31,9 @@ struct TeamMember {
     for (int64_t i = range.begin + place; i < range.end; i += team_size) body(i);
   }
 
+  /// A hint that these values are about to change, and that other ranks have read them.
+  STINT_HOST_DEVICE void claim(float* /*values*/, Range /*range*/) const {}
+
   /// Among this member's indices.
   template <typename Test>
   STINT_HOST_DEVICE bool any(Range range, Test test) const {

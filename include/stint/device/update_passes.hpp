@@ -138,6 +138,7 @@ struct Update {
     float* m = slots[0] != nullptr ? slots[0] + stretch.own_begin : nullptr;
     float* v = slots[1] != nullptr ? slots[1] + stretch.own_begin : nullptr;
     const Range all{0, stretch.elements.end - stretch.elements.begin};
+    team.claim(w, all);
     using Rule = TensorStep::Rule;
     if (step.rule == Rule::kAdam) {
       team.for_each(all,

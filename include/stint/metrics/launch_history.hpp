@@ -18,6 +18,8 @@ struct LaunchHistory {
   };
 
   int64_t launches = 0;
+  /// Those that logged their end.
+  int64_t stops = 0;
   bool has_saved = false;
   /// Of the last launch. It has no stop if it runs, or if it was killed.
   int64_t ranks = 0;

@@ -5,6 +5,8 @@
 #include <array>
 #include <memory>
 
+#include "stint/ops/ops.hpp"
+
 /// The layers of the built-in models, with the names and the initialisation of their `torch.nn`
 /// namesakes. Each is a call that also registers the layer, as in `add<Conv>(*this, "conv1", ...)`.
 namespace stint::layers {
@@ -14,12 +16,11 @@ Layer& add(torch::nn::Module& parent, std::string_view name, Arguments... argume
   return *parent.register_module(std::string(name), std::make_shared<Layer>(arguments...));
 }
 
-/// Over the last axis, through `dense`.
-at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias);
-
 struct Linear : torch::nn::Module {
   Linear(int64_t inputs, int64_t outputs);
-  at::Tensor operator()(const at::Tensor& input) const { return linear(input, weight, bias); }
+  at::Tensor operator()(const at::Tensor& input, ops::Activation activation = {}) const {
+    return ops::linear(input, weight, bias, activation);
+  }
 
   at::Tensor weight;
   at::Tensor bias;
@@ -45,7 +46,8 @@ struct Conv : torch::nn::Module {
 
 struct BatchNorm : torch::nn::Module {
   explicit BatchNorm(int64_t channels);
-  at::Tensor operator()(const at::Tensor& input) const;
+  /// Then adds `residual`, if it is defined, and then applies ReLU if asked to.
+  at::Tensor operator()(const at::Tensor& input, const at::Tensor& residual, bool relu) const;
 
   at::Tensor weight;
   at::Tensor bias;

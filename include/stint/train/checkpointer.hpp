@@ -18,7 +18,8 @@ class Checkpointer {
  public:
   /// `committed` is the furthest checkpoint in the run directory. Allocates the staging buffer.
   Checkpointer(Communicator ranks, const TrainConfig& config, RunDirectory& directory,
-               RunState& state, std::string run_record, std::optional<Position> committed);
+               RunState& state, std::string run_record, std::optional<Position> committed,
+               SaveTimer::Kills kills);
 
   const std::optional<Position>& committed() const { return committed_; }
   /// What a save takes, or a cautious guess before the first.

@@ -21,7 +21,7 @@ class Autocast {
   at::ScalarType old_type_;
 };
 
-/// Whether products of this tensor run in plain fp32 on the processor, as `dense` does.
+/// Whether products of this tensor run in plain fp32 on the processor.
 bool runs_in_cpu_fp32(const at::Tensor& input);
 
 /// A matrix product or a convolution. The bias may be undefined.

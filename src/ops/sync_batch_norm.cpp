@@ -1,4 +1,4 @@
-#include "stint/model/sync_batch_norm.hpp"
+#include "stint/ops/sync_batch_norm.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>

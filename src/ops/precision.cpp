@@ -1,4 +1,4 @@
-#include "stint/model/precision.hpp"
+#include "stint/ops/precision.hpp"
 
 #include <ATen/autocast_mode.h>
 

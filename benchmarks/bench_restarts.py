@@ -1,0 +1,126 @@
+"""What a restart costs, beside a DDP script under torchrun that saves each epoch."""
+
+import contextlib
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+import psutil
+import torch
+from harness import ENVIRONMENT, HERE, RANKS, TCMALLOC, print_table, records, spread
+from workloads import WORKLOADS
+
+LIFE = 30
+"""Seconds from a launch to its kill."""
+LABELS = {"stint": "Stint under mpirun", "ddp": "PyTorch DDP under torchrun"}
+
+
+def command_of(who: str, name: str, data: Path, run: Path) -> list[str]:
+    run.mkdir(exist_ok=True)
+    if who == "ddp":
+        torchrun = [
+            "torchrun",
+            "--standalone",
+            "--local-addr=127.0.0.1",
+            f"--nproc-per-node={RANKS}",
+        ]
+        return ["env", TCMALLOC, *torchrun, *map(str, (HERE / "ddp.py", name, "tuned", data, run))]
+    work = WORKLOADS[name]
+    train = ["stint", "train", *work.stint_flags(data), f"--model={work.model}", "--drop-last"]
+    return ["mpirun", "-n", str(RANKS), *train, "--epochs=1000000", f"--run-dir={run}"]
+
+
+@contextlib.contextmanager
+def killed_afterwards(command: list[str], folder: Path) -> Iterator[Path]:
+    """Gives the launch's log."""
+    log, scratch = folder / "output.log", folder / "scratch"
+    scratch.mkdir()
+    # A killed job leaves its files behind.
+    places = dict.fromkeys(("TMPDIR", "OMPI_MCA_btl_sm_backing_directory"), str(scratch))
+    with log.open("wb") as output:
+        launcher = psutil.Popen(
+            command, stdout=output, stderr=subprocess.STDOUT, env=ENVIRONMENT | places
+        )
+    try:
+        yield log
+        if launcher.poll() is not None:
+            sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-4000:]}")
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            family = [launcher, *launcher.children(recursive=True)]
+            for process in family:
+                process.kill()
+            psutil.wait_procs(family, timeout=1)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def seconds_to_a_step(who: str, folder: Path) -> float:
+    """Goes on until the run has a checkpoint."""
+    run = folder / who
+    command = command_of(who, "mlp", WORKLOADS["mlp"].data_in(folder), run)
+    sign, saved = ("made a step", "saved.pt") if who == "ddp" else (" samples/s", "latest")
+    start = time.perf_counter()
+    with killed_afterwards(command + ([] if who == "ddp" else ["--log-interval=1"]), folder) as log:
+        while sign not in log.read_text():
+            if time.perf_counter() > start + 4 * LIFE:
+                sys.exit(f"{' '.join(command)} makes no step:\n{log.read_text()[-4000:]}")
+            time.sleep(0.005)
+        seconds = time.perf_counter() - start
+        while not (run / saved).exists() and time.perf_counter() < start + 4 * LIFE:
+            time.sleep(0.05)
+    return seconds
+
+
+def start_up(folder: Path, rounds: int) -> None:
+    print(f"start-up: from the launch to the first step of a killed mlp run, {rounds} runs")
+    launches = [{who: seconds_to_a_step(who, folder) for who in LABELS} for _ in range(rounds + 1)]
+    resumed = {who: [launch[who] for launch in launches[1:]] for who in LABELS}
+    rows = [["", "seconds", "of torchrun"]]
+    for who, label in LABELS.items():
+        share = statistics.median(resumed[who]) / statistics.median(resumed["ddp"])
+        rows.append([label, spread(resumed[who], ".2f"), f"{share:.2f}"])
+    print_table(rows)
+
+
+def kept_seconds(who: str, run: Path) -> float:
+    """Of training that the newest checkpoint holds. No time of any save counts as training."""
+    if who == "ddp":
+        saved = run / "saved.pt"
+        return float(torch.load(saved)["state"]["seconds"]) if saved.exists() else 0
+    if not (run / "latest").exists():
+        return 0
+    seconds = json.loads((run / "latest" / "state.json").read_text())["progress"]["seconds"]
+    saves = records(run, "checkpoint")
+    return float(seconds - sum(save["stall_seconds"] + save["write_seconds"] for save in saves))
+
+
+def whole_fashion_mnist(folder: Path) -> Path:
+    """The shipped sample, repeated up to the size of the whole."""
+    shards = [h5py.File(path) for path in sorted(WORKLOADS["mlp"].data_in(folder).glob("*.h5"))]
+    with h5py.File(folder / "rows.h5", "w") as file:
+        for name in ("inputs", "targets"):
+            file[name] = np.concatenate([shard[name][:] for shard in shards] * 6)
+    return folder / "rows.h5"
+
+
+def goodput(folder: Path, rounds: int) -> None:
+    print(f"goodput: {rounds} launches, each killed after {LIFE} s")
+    rows = [["", *LABELS.values()]]
+    images = WORKLOADS["resnet50-bf16"].data_in(folder)
+    for name, data in {"mlp": whole_fashion_mnist(folder), "resnet50-bf16": images}.items():
+        for _ in range(rounds):
+            for who in LABELS:
+                with killed_afterwards(
+                    command_of(who, name, data, folder / f"{name}-{who}"), folder
+                ):
+                    time.sleep(LIFE)
+        shares = (kept_seconds(who, folder / f"{name}-{who}") / (rounds * LIFE) for who in LABELS)
+        rows.append([name, *(f"{share:.0%}" for share in shares)])
+    print_table(rows)

@@ -1,0 +1,99 @@
+#include "own_operators.hpp"
+
+#include <ATen/ATen.h>
+
+namespace stint::graph {
+namespace {
+
+using at::Tensor;
+using torch::jit::Stack;
+
+Tensor optional_tensor(const c10::IValue& value) {
+  return value.isTensor() ? value.toTensor() : Tensor();
+}
+
+std::array<int64_t, 2> pair_of(const c10::IValue& value) {
+  const std::vector<int64_t> values =
+      value.isInt() ? std::vector{value.toInt()} : value.toIntVector();
+  TORCH_CHECK(values.size() == 1 || values.size() == 2, "it takes 1 or 2 lengths");
+  return {values.front(), values.back()};
+}
+
+Call convolution_call(bool needs_layout) {
+  return [=](Stack& s) {
+    const Tensor& input = s[0].toTensor();
+    const Tensor output = ops::conv2d(input, s[1].toTensor(), optional_tensor(s[2]),
+                                      {pair_of(s[3]), pair_of(s[4]), pair_of(s[5]), s[6].toInt()});
+    s = {needs_layout ? output.contiguous(input.suggest_memory_format()) : output};
+  };
+}
+
+/// For those whose results may lie otherwise than PyTorch's. Empty if there is none.
+Call free_call(const Node& node) {
+  // Export leaves out a `contiguous` that had nothing to do, but here the layout may differ.
+  if (node.calls("view.default"))
+    return [](Stack& s) { s = {s[0].toTensor().reshape(s[1].toIntVector())}; };
+  if (const auto rate = dropout_rate(node); rate && node.calls("dropout.default"))
+    return [rate = *rate](Stack& s) { s = {ops::dropout(s[0].toTensor(), rate)}; };
+  if (node.calls("layer_norm.default")) {
+    return [](Stack& s) {
+      s = {ops::layer_norm(s[0].toTensor(), s[1].toIntVector(), optional_tensor(s[2]),
+                           optional_tensor(s[3]), s[4].toDouble())};
+    };
+  }
+  if (!node.calls("scaled_dot_product_attention.default")) return nullptr;
+  return [call = node.call](Stack& s) {
+    if (s[3].isTensor() || s[7].toBool()) return call(s);
+    s = {ops::attention(s[0].toTensor(), s[1].toTensor(), s[2].toTensor(), s[4].toDouble(),
+                        s[5].toBool(), s[6].toOptional<double>())};
+  };
+}
+
+void replace_call(Node& node, bool needs_layout) {
+  // An export on a processor turns this off.
+  if (Operand* flag = node.argument("cudnn_enabled")) *flag = {true};
+  if (node.calls("linear.default")) {
+    node.call = [needs_layout](Stack& s) {
+      if (needs_layout) s[0] = s[0].toTensor().contiguous();
+      s = {run_linear(s)};
+    };
+  } else if (node.calls("conv2d.default")) {
+    node.call = convolution_call(needs_layout);
+  } else if (node.calls("batch_norm.default")) {
+    node.call = [](Stack& s) { s = {run_batch_norm(s)}; };
+  } else if (node.calls("embedding.default")) {
+    node.call = [call = node.call](Stack& s) {
+      if (s[2].toInt() != -1 || s[3].toBool() || s[4].toBool()) return call(s);
+      s = {ops::embedding(s[0].toTensor(), s[1].toTensor())};
+    };
+  } else if (Call call = needs_layout ? nullptr : free_call(node)) {
+    node.call = std::move(call);
+  }
+}
+
+}  // namespace
+
+std::optional<double> dropout_rate(const Node& node) {
+  if (!node.calls("dropout.default") && !node.calls("dropout_.default")) return std::nullopt;
+  if (node.arguments[1].slot >= 0 || node.arguments[2].slot >= 0) return std::nullopt;
+  return node.arguments[2].constant.toScalar().toBool() ? node.arguments[1].constant.toDouble() : 0;
+}
+
+Tensor run_linear(const Stack& arguments, ops::Activation activation) {
+  return ops::linear(arguments[0].toTensor(), arguments[1].toTensor(),
+                     optional_tensor(arguments[2]), activation);
+}
+
+Tensor run_batch_norm(const Stack& arguments, const Tensor& residual, bool relu) {
+  const auto tensor = [&](size_t i) { return optional_tensor(arguments[i]); };
+  return ops::batch_norm(tensor(0),
+                         {tensor(1), tensor(2), tensor(3), tensor(4), arguments[5].toBool(),
+                          arguments[6].toDouble(), arguments[7].toDouble()},
+                         residual, relu);
+}
+
+void use_own_operators(Graph& graph, bool needs_layout) {
+  graph.body.for_each_node([&](Node& node) { replace_call(node, needs_layout); });
+}
+
+}  // namespace stint::graph
