@@ -27,6 +27,8 @@ int infer(const std::string& command, const Arguments& arguments, const std::vec
           const std::function<void(const World&, const ParsedFlags&, InferenceRequest)>& work) {
   ParsedFlags flags;
   const auto read = [&] {
+    if (!arguments.empty() && !arguments.front().starts_with('-'))
+      throw InputError(fmt::format("did you mean --run-dir {}?", arguments.front()));
     flags = parse_flags(arguments, own);
     TrainConfig given;
     for (const auto& [option, value] : flags.train.flags) {
@@ -36,6 +38,7 @@ int infer(const std::string& command, const Arguments& arguments, const std::vec
         throw InputError(fmt::format("--{} {}", option->name, error.what()));
       }
     }
+    if (given.dry_run) throw InputError(command + " has no --dry-run");
     if (command == "predict" && !flags.text("output"))
       throw InputError("name the file to make: stint predict ... -o FILE.h5");
     return given;

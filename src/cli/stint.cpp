@@ -1,3 +1,6 @@
+#include <cstdio>
+#include <cstdlib>
+
 #include "stint/cli/main.hpp"
 
 namespace {
@@ -10,4 +13,9 @@ void before_libraries(int /*argc*/, char** /*argv*/, char** /*environment*/) {
 
 }  // namespace
 
-int main(int argc, char** argv) { return stint::main(argc, argv); }
+int main(int argc, char** argv) {
+  const int code = stint::main(argc, argv);
+  // All of Stint's own has ended. libtorch would take its table of operators apart, one by one.
+  std::fflush(nullptr);
+  std::_Exit(code);
+}

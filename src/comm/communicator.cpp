@@ -57,6 +57,12 @@ std::vector<std::string> Communicator::gather(const std::string& text) const {
   return texts;
 }
 
+std::string Communicator::join(const std::string& text) const {
+  std::string all;
+  for (const std::string& part : gather(text)) all += part;
+  return broadcast(std::move(all));
+}
+
 void Communicator::collect(std::string_view text,
                            const std::function<void(int, std::string_view)>& take) const {
   // A piece that is not full is the last. The tag keeps them apart from a transport's messages.

@@ -78,9 +78,7 @@ void share_listings(const Communicator& ranks, const Json& own, ImageIndex& inde
     throw AgreedError("the list of the images takes over 2 GiB: `stint pack` them in parts",
                       ExitCode::kBadInput);
   }
-  std::string all;
-  for (const std::string& part : ranks.gather(text)) all += part;
-  all = ranks.broadcast(std::move(all));
+  const std::string all = ranks.join(text);
   size_t done = 0;
   for (const uint64_t size : sizes) {
     for (const Json& item : Json::from_cbor(std::string_view(all).substr(done, size))) {

@@ -22,9 +22,12 @@ Json evaluate(const World& world, const InferenceRequest& request) {
   loader.start(sampler, own);
   RoundReport report(inference.transport(), pass.lanes, 0);
 
+  StopWatcher watcher(posix_file_system(), {}, config.time_limit);
+  watcher.start(process_seconds());
+
   Tally total;
   while (!sampler.exhausted()) {
-    stop_together(ranks, StopReasons::of_signal(), [] {});
+    stop_together(ranks, watcher.poll(process_seconds(), 0), [] {});
     report.begin(sampler.active_lanes());
     std::vector<Skip> skipped;
     const std::exception_ptr failure = failure_of([&] {

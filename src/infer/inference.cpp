@@ -5,6 +5,7 @@
 #include "stint/base/phase.hpp"
 #include "stint/base/text.hpp"
 #include "stint/comm/gpu_choice.hpp"
+#include "stint/config/options.hpp"
 #include "stint/data/blank_targets.hpp"
 #include "stint/data/data_identity.hpp"
 #include "stint/engine/compute_settings.hpp"
@@ -56,9 +57,21 @@ void Inference::load_data(const World& world, bool needs_targets) {
   if (dataset().size() == 0)
     throw AgreedError("the run has no validation data: give --data-path", ExitCode::kBadInput);
   if (weights_.checkpoint && !weights_.uses_all_data) {
-    if (const auto difference = data_difference(record.data, parse_json(data_.identity)))
-      log::warn("this may not be the split that the run validated on: {}", *difference);
+    std::optional<std::string> difference =
+        data_difference(record.data, parse_json(data_.identity));
+    const Json settings = settings_of(config());
+    for (const char* name : {"split-seed", "split-by", "val-fraction"}) {
+      if (const Json saved = record.settings.value(name, Json()); saved != settings[name])
+        difference = fmt::format("its --{} was {}", name, setting_text(saved));
+    }
+    if (difference) {
+      log::warn(
+          "this may not be the run's validation split, and may hold rows that it trained on: {}",
+          *difference);
+    }
   }
+  if (record.byte_inputs == (data_.info.input.dtype != DType::kUInt8))
+    log::warn("only bytes are divided by 255, and either these inputs or the run's are not bytes");
   targets_are_blank_ = request.kind == TargetKind::kNone;
   if (!targets_are_blank_) return;
   const bool has_classes = target_kind_of(config().loss) == TargetKind::kClass;

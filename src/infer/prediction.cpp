@@ -6,6 +6,7 @@
 #include "prediction_draft.hpp"
 #include "stint/base/log.hpp"
 #include "stint/base/phase.hpp"
+#include "stint/base/text.hpp"
 #include "stint/config/options.hpp"
 #include "stint/infer/inference.hpp"
 #include "stint/network/model_file.hpp"
@@ -20,15 +21,18 @@ constexpr int64_t kBatchesPerRound = 4;
 /// Changes with anything that changes the outputs.
 std::string identity_of(const Inference& inference) {
   const TrainConfig& config = inference.config();
-  Json parts{checksum_of(*posix_file_system().open(inference.weights().file)),
-             inference.weights().record.graphs};
+  FileSystem& files = posix_file_system();
+  const Path& weights = inference.weights().file;
+  Json parts = Json::array({checksum_of(*files.open(weights))});
+  if (inference.weights().checkpoint && !inference.engine().unlisted_state().empty())
+    parts.push_back(checksum_of(*files.open(weights.parent_path() / kBuffersFile)));
   const Json settings = settings_of(config);
   for (const char* name :
-       {"model-config", "batch-size", "precision", "transforms", "val-transforms", "channels",
-        "seed", "split-seed", "split-by", "val-fraction"})
+       {"model-config", "batch-size", "precision", "tf32", "transforms", "val-transforms",
+        "channels", "seed", "split-seed", "split-by", "val-fraction"})
     parts.push_back(settings[name]);
-  parts.push_back(is_model_file(config.model.name) ? model_file_digest(config.model.name)
-                                                   : config.model.name);
+  for (const std::string& model : {config.model.name, config.model.eval_file})
+    parts.push_back(is_model_file(model) ? model_file_digest(model) : model);
   const Json data = parse_json(inference.data().identity);
   for (const char* side : {"training", "validation"}) parts.push_back(data.value(side, Json()));
   return checksum_of(bytes_of(json_text(parts)));
@@ -78,7 +82,7 @@ class Predictor {
     }
     on_draft([](PredictionDraft& draft) { draft.publish(); });
     inference_.transport().close();
-    log::info("{} has the outputs for {} samples", output_.string(), dataset_.size());
+    log::info("{} has the outputs for {}", output_.string(), counted(dataset_.size(), "sample"));
   }
 
  private:

@@ -17,6 +17,8 @@ constexpr const char* kRowsDoneFile = "rows-done";
 PredictionDraft::PredictionDraft(Path output, const std::string& identity,
                                  const RowFileLayout& layout, const std::function<void()>& poll)
     : output_(std::move(output)), folder_(output_.string() + ".partial") {
+  if (!output_.has_filename() || std::filesystem::is_directory(output_))
+    throw InputError(fmt::format("-o needs a file, and {} is a folder", output_.string()));
   if (files_.exists(output_)) {
     if (RowFile::identity_in(output_) != identity) {
       throw InputError(output_.string() +
@@ -70,6 +72,10 @@ void PredictionDraft::publish() {
     file_->sync();
     if (!files_.exists(lock_->private_directory()))
       throw RunDirectoryError("another job has taken over " + folder_.string());
+    if (files_.exists(output_)) {
+      throw InputError(output_.string() +
+                       " has appeared meanwhile: move it away, and run the same command again");
+    }
     files_.rename(folder_ / kDraftFile, output_);
     files_.sync_directory(output_.parent_path());
     lock_.reset();

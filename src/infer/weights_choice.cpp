@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "stint/checkpoint/store.hpp"
 #include "stint/config/config_file.hpp"
 #include "stint/network/model_file.hpp"
@@ -22,8 +24,15 @@ Checkpoint pick_checkpoint(const Communicator& ranks, const Path& run, const std
   FileSystem& files = posix_file_system();
   if (!name.empty() && name != "best" && name != "latest") {
     const bool is_name = Position::parse(name).has_value() && !run.empty();
-    return find_checkpoint(ranks, files, is_name ? run / kCheckpointsFolder / name : Path(name),
-                           "--checkpoint");
+    const Path path = is_name ? run / kCheckpointsFolder / name : Path(name);
+    ranks.on_root([&] {
+      if (run.empty() || files.exists(path)) return;
+      std::string names = "best, latest";
+      for (const Position& position : list_checkpoints(files, run) | std::views::take(10))
+        names += ", " + position.name();
+      throw InputError(fmt::format("--checkpoint: there is no {}. Try {}", name, names));
+    });
+    return find_checkpoint(ranks, files, path, "--checkpoint");
   }
   Checkpoint latest = find_checkpoint(ranks, files, run, "--run-dir");
   const std::optional<Position> best = latest.manifest.best;
@@ -138,6 +147,8 @@ WeightsChoice choose_weights(const Communicator& ranks, const InferenceRequest& 
       throw InputError("--init-weights: there is no file " + choice.file.string());
   });
   choice.uses_all_data = keep_only_wanted_data(choice.config.data, flags);
+  if (flag_text(flags, "num-samples") && choice.uses_all_data && !choice.config.data.num_samples)
+    throw AgreedError("--num-samples needs --data-path here", ExitCode::kBadInput);
   return choice;
 }
 

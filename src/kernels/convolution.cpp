@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "onednn.hpp"
 #include "stint/kernels/products.hpp"
 
@@ -113,6 +115,11 @@ void Convolution::weight_gradient(const void* gradient, const void* input, float
         Step::reorder(product.diff_weights_desc(), t.stored_weight),
         product.diff_weights_desc().get_size()};
   });
+  // For some shapes, oneDNN's kernels for bfloat16 add to memory that they have not written.
+  if (type == Real::kBFloat16) {
+    plan.product.clear_scratch();
+    std::memset(plan.weight_room(), 0, plan.weight_bytes);
+  }
   plan.product.run({gradient, input, plan.weight_room(), bias_result});
   plan.reorder.run({plan.weight_room(), result});
 }

@@ -1,6 +1,26 @@
 #include "onednn.hpp"
 
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "stint/kernels/products.hpp"
+
+namespace stint::kernels {
+
+std::string onednn_version() {
+  const dnnl::version_t& version = *dnnl::version();
+  return fmt::format("{}.{}.{}", version.major, version.minor, version.patch);
+}
+
+}  // namespace stint::kernels
+
 namespace stint::kernels::onednn {
+namespace {
+
+Workspace scratch;
+
+}  // namespace
 
 const dnnl::engine& engine() {
   static const dnnl::engine processor(dnnl::engine::kind::cpu, 0);
@@ -34,9 +54,12 @@ Step Step::reorder(const dnnl::memory::desc& from, const dnnl::memory::desc& to)
           {DNNL_ARG_FROM, DNNL_ARG_TO}};
 }
 
+void Step::clear_scratch() const {
+  std::memset(scratch.reserve(scratch_bytes_), 0, scratch_bytes_);
+}
+
 void Step::run(std::initializer_list<const void*> addresses) const {
   static const dnnl::stream stream(engine());
-  static Workspace scratch;
   for (size_t i = 0; i + 1 < memories_.size(); ++i)
     memories_[i].set_data_handle(const_cast<void*>(addresses.begin()[i]));
   memories_.back().set_data_handle(scratch.reserve(scratch_bytes_));

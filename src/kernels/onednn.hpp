@@ -33,6 +33,8 @@ class Step {
 
   /// Addresses beyond the roles are passed over.
   void run(std::initializer_list<const void*> addresses) const;
+  /// Zeroes the scratch memory that the next `run` gets.
+  void clear_scratch() const;
 
  private:
   dnnl::primitive primitive_;

@@ -43,6 +43,8 @@ struct Node {
   std::vector<Block> blocks = {};
   /// Runs the right block, given the arguments, in the mode that they ask for.
   std::function<void(const torch::jit::Stack&, const std::function<void(size_t)>&)> enter = nullptr;
+  /// Whether its result was a batch of images with their channels last, when it was exported.
+  bool channels_last = false;
   /// Slots that nothing later needs.
   std::vector<int> last_uses = {};
 

@@ -66,7 +66,7 @@ Writes find_writes(Graph& graph) {
     const c10::FunctionSchema& schema = node.op->schema();
     writes.needs_layout |= schema.name().find("stride") != std::string::npos ||
                            schema.name().starts_with("aten::view_as_") ||
-                           is(node, "aten::_unsafe_view");
+                           is(node, "aten::_unsafe_view") || node.calls("view.dtype");
     for (size_t i = 0; i < node.arguments.size(); ++i) {
       const c10::Argument& argument = schema.arguments()[i];
       const c10::AliasInfo* alias = argument.alias_info();

@@ -27,6 +27,17 @@ std::string source_of(const Tree& node) {
   return last.substr(0, 200);
 }
 
+bool gives_channels_last(const Tree& graph, const Tree& node) {
+  const Tree& outputs = node.at("outputs");
+  if (outputs.empty() || !outputs[0].contains("as_tensor")) return false;
+  const Tree& values = graph.at("tensor_values");
+  const auto found = values.find(outputs[0]["as_tensor"].at("name").get<std::string>());
+  if (found == values.end()) return false;
+  const Tree& strides = found->at("strides");
+  const auto is_one = [&](size_t axis) { return strides[axis].value("as_int", int64_t{0}) == 1; };
+  return strides.size() == 4 && is_one(1) && !is_one(3);
+}
+
 /// "torch.ops.aten.add.Tensor"
 std::optional<c10::OperatorHandle> find_operator(const std::string& target) {
   const std::vector<std::string> parts = split(target, '.');
@@ -60,6 +71,7 @@ class Reader {
       if (node.target == "torch.ops.aten._assert_tensor_metadata.default") continue;
       try {
         read_node(fields, scope, node);
+        node.channels_last = gives_channels_last(graph, fields);
       } catch (const InputError&) {
         throw;
       } catch (const std::exception& error) {

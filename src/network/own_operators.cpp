@@ -19,12 +19,14 @@ std::array<int64_t, 2> pair_of(const c10::IValue& value) {
   return {values.front(), values.back()};
 }
 
-Call convolution_call(bool needs_layout) {
+Call convolution_call(const Node& node, bool needs_layout) {
+  const auto format =
+      node.channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
   return [=](Stack& s) {
-    const Tensor& input = s[0].toTensor();
-    const Tensor output = ops::conv2d(input, s[1].toTensor(), optional_tensor(s[2]),
+    const Tensor output = ops::conv2d(s[0].toTensor(), s[1].toTensor(), optional_tensor(s[2]),
                                       {pair_of(s[3]), pair_of(s[4]), pair_of(s[5]), s[6].toInt()});
-    s = {needs_layout ? output.contiguous(input.suggest_memory_format()) : output};
+    // `contiguous` would leave the strides of axes of length 1, which later operators go by.
+    s = {needs_layout ? output.clone(format) : output};
   };
 }
 
@@ -33,6 +35,8 @@ Call free_call(const Node& node) {
   // Export leaves out a `contiguous` that had nothing to do, but here the layout may differ.
   if (node.calls("view.default"))
     return [](Stack& s) { s = {s[0].toTensor().reshape(s[1].toIntVector())}; };
+  if (node.calls("view_as.default"))
+    return [](Stack& s) { s = {s[0].toTensor().reshape_as(s[1].toTensor())}; };
   if (const auto rate = dropout_rate(node); rate && node.calls("dropout.default"))
     return [rate = *rate](Stack& s) { s = {ops::dropout(s[0].toTensor(), rate)}; };
   if (node.calls("layer_norm.default")) {
@@ -58,7 +62,7 @@ void replace_call(Node& node, bool needs_layout) {
       s = {run_linear(s)};
     };
   } else if (node.calls("conv2d.default")) {
-    node.call = convolution_call(needs_layout);
+    node.call = convolution_call(node, needs_layout);
   } else if (node.calls("batch_norm.default")) {
     node.call = [](Stack& s) { s = {run_batch_norm(s)}; };
   } else if (node.calls("embedding.default")) {

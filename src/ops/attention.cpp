@@ -11,6 +11,15 @@ namespace {
 
 using Three = std::array<Tensor, 3>;
 
+/// Not so if a view on the way was made under `no_grad`.
+bool passes_gradient_to_base(const Tensor& view) {
+  const torch::autograd::Node* base = view._base().grad_fn().get();
+  const torch::autograd::Node* node = view.grad_fn().get();
+  while (node != nullptr && node != base && node->num_outputs() == 1)
+    node = node->next_edge(0).function.get();
+  return node != nullptr && node == base;
+}
+
 /// Queries, keys and values are mostly views of one layer's output. If they fill it, they share one
 /// gradient, which spares autograd putting three together.
 struct Packing {
@@ -22,8 +31,9 @@ struct Packing {
     const int64_t gap = parts[1].storage_offset() - first.storage_offset();
     for (int64_t i = 0; i < 3; ++i) {
       const Tensor& part = parts[i];
-      if (!part.is_view() || !part.grad_fn() || !part._base().is_same(first._base()) ||
-          part.sizes() != first.sizes() || part.strides() != first.strides() ||
+      if (!part.is_view() || !passes_gradient_to_base(part) ||
+          !part._base().is_same(first._base()) || part.sizes() != first.sizes() ||
+          part.strides() != first.strides() ||
           part.storage_offset() != first._base().storage_offset() + (i * gap)) {
         return std::nullopt;
       }

@@ -24,7 +24,12 @@ struct LinearFunction : torch::autograd::Function<LinearFunction> {
       kernels::rectify_and_drop(mask, floats(output), output.numel());
       keep(*context, mask.scale);
     }
-    context->save_for_backward({input, weight, bias, activation.relu ? output : Tensor()});
+    // As in PyTorch, the input of a frozen layer is free to go or to change.
+    const Tensor kept_input =
+        weight.requires_grad()
+            ? input
+            : at::empty_strided(input.sizes(), input.strides(), input.options().device(at::kMeta));
+    context->save_for_backward({kept_input, weight, bias, activation.relu ? output : Tensor()});
     return output;
   }
 
@@ -42,7 +47,7 @@ struct LinearFunction : torch::autograd::Function<LinearFunction> {
     }
     variable_list results(4);
     if (context->needs_input_grad(0)) {
-      results[0] = at::empty_like(input);
+      results[0] = at::empty_strided(input.sizes(), input.strides(), weight.options());
       kernel.input_gradient(floats(gradient), floats(weight), floats(results[0]));
     }
     if (context->needs_input_grad(1)) {

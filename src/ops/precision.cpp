@@ -28,7 +28,7 @@ bool runs_in_cpu_fp32(const at::Tensor& input) {
 at::Tensor autocast_product(const Product& native, const Product& in_fp32, const at::Tensor& input,
                             const at::Tensor& weight, const at::Tensor& bias) {
   if (runs_in_cpu_fp32(input)) return in_fp32(input, weight, bias);
-  if (!input.is_cpu()) return native(input, weight, bias);
+  if (!input.is_cpu() || input.scalar_type() == at::kDouble) return native(input, weight, bias);
   const at::ScalarType narrow = at::autocast::get_autocast_dtype(at::kCPU);
   if (narrow == at::kBFloat16 && has_bf16_units()) return native(input, weight, bias);
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCPU);

@@ -107,10 +107,11 @@ Html ranking(Stories stories) {
   return html(R"(<figure class="wide"><table>{}</table></figure>)", rows);
 }
 
-Html chart_of(Stories stories, const std::string& title, const std::string& field) {
+Html chart_of(Stories stories, const std::string& title, const std::string& field,
+              const std::string& fallback = "") {
   std::vector<ChartLine> lines;
   for (size_t i = 0; i < stories.size(); ++i) {
-    const auto curve = stories[i].curves.find(field);
+    const auto curve = stories[i].curves.find(stories[i].curves.contains(field) ? field : fallback);
     if (curve != stories[i].curves.end()) lines.push_back({stories[i].name, i, &curve->second});
   }
   return line_chart(title, lines);
@@ -121,7 +122,7 @@ Html curves(Stories stories) {
   for (const RunStory& story : stories) {
     for (const auto& [name, curve] : story.curves) fields.insert(name);
   }
-  Html charts = chart_of(stories, "Training loss", fields.contains("loss") ? "loss" : "train_loss");
+  Html charts = chart_of(stories, "Training loss", "loss", "train_loss");
   charts += chart_of(stories, "Validation loss", "val_loss");
   for (const auto& [prefix, side] : {std::pair{"val_", "Validation "}, {"train_", "Training "}}) {
     for (const std::string& field : fields) {

@@ -10,6 +10,7 @@
 #include "stint/config/options.hpp"
 #include "stint/data/data_identity.hpp"
 #include "stint/engine/compute_settings.hpp"
+#include "stint/kernels/products.hpp"
 
 namespace stint {
 namespace {
@@ -121,6 +122,7 @@ std::string RunRecord::text() const {
               {"machine", machine},
               {"graphs", graphs}};
   if (target) fields["target"] = {{"dtype", name_of(target->dtype)}, {"shape", target->shape}};
+  if (byte_inputs) fields["byte_inputs"] = *byte_inputs;
   return json_text(fields, 1) + "\n";
 }
 
@@ -132,14 +134,15 @@ RunRecord RunRecord::parse(std::string_view text) {
     if (fields.contains("target") && fields["target"].at("dtype") == name_of(dtype))
       record.target = {dtype, fields["target"].at("shape").get<Shape>()};
   }
+  if (fields.contains("byte_inputs")) record.byte_inputs = fields["byte_inputs"].get<bool>();
   return record;
 }
 
 Json describe_machine(const TrainConfig& config, const Device& device, int ranks) {
   const std::string program = program_checksum();
-  Json machine{
-      {"build", fmt::format("{} ({:.8}) with libtorch {}", version(), program, libtorch_version())},
-      {"processor", device.kind()}};
+  Json machine{{"build", fmt::format("{} ({:.8}) with libtorch {} and oneDNN {}", version(),
+                                     program, libtorch_version(), kernels::onednn_version())},
+               {"processor", device.kind()}};
   if (!device.is_gpu()) machine["threads"] = config.threads.value_or(1);
   if (device.is_gpu()) machine["cuDNN"] = cudnn_version();
   if (config.sync_bn) machine["ranks under --sync-bn"] = ranks;

@@ -11,9 +11,7 @@ void SkippedImages::add(const Communicator& ranks, bool validating, const std::v
                         int64_t allowed) {
   std::string lines;
   for (const Skip& skip : own) lines += json_text(Json::array({skip.row, skip.reason})) + '\n';
-  std::string all;
-  for (const std::string& part : ranks.gather(lines)) all += part;
-  for (const std::string& line : split(ranks.broadcast(all), '\n')) {
+  for (const std::string& line : split(ranks.join(lines), '\n')) {
     if (line.empty()) continue;
     const Json skip = parse_json(line);
     if (rows_.contains({validating, skip[0]})) continue;

@@ -1,4 +1,4 @@
-"""The CUDA build where there is no GPU, and the failures that only a stand-in can be made to have."""
+"""The CUDA build where there is no GPU, and failures that only a stand-in can be made to have."""
 
 import re
 import subprocess

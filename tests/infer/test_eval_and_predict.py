@@ -140,6 +140,34 @@ def test_a_draft_of_other_weights_is_not_mixed_in(trained, shards, tmp_path):
     np.testing.assert_allclose(datasets(tmp_path / "p.h5")["outputs"], wanted, 1e-5, 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_draft_of_another_eval_model_is_not_mixed_in(shards, tmp_path):
+    x = torch.zeros(2, 12)
+    plain = export(nn.Sequential(nn.Linear(12, 4)), (x,), tmp_path / "plain.pt2")
+    soft = export(nn.Sequential(nn.Linear(12, 4), nn.Softmax(1)), (x,), tmp_path / "soft.pt2")
+    run = Run(tmp_path / "run", data_path=shards / "train", model=plain, epochs=1, batch_size=4)
+    run.finish()
+    settings = {"run_dir": run.path, "output": tmp_path / "p.h5"}
+    start("predict", eval_model=plain, stop_after_steps=1, **settings).expect(75)
+    job = start("predict", eval_model=soft, split_seed=7, stop_after_steps=1, **settings).expect(75)
+    assert "rows that it trained on: its --split-seed was" in job.output
+    start("predict", eval_model=plain, stop_after_steps=1, **settings).expect(75)
+    assert "starting again" in start("predict", eval_model=soft, **settings).expect(0).output
+    np.testing.assert_allclose(datasets(tmp_path / "p.h5")["outputs"].sum(1), 1, 1e-5)
+
+
+def test_a_file_that_appears_meanwhile_is_not_overwritten(trained, tmp_path):
+    data = write_shard(tmp_path / "bytes.h5", x=np.zeros((3, 12), np.uint8))
+    settings = {"run_dir": trained.path, "data_path": data, "output": tmp_path / "p.h5"}
+    job = start("predict", fault=Fault("draft.h5", "rename", signal.SIGSTOP, times=1), **settings)
+    job.wait_for(lambda: job.process.status() == "stopped")
+    settings["output"].write_text("mine")
+    job.process.resume()
+    job.expect_error(2, "has appeared meanwhile")
+    assert settings["output"].read_text() == "mine"
+    assert "only bytes are divided by 255" in job.output
+
+
 def test_images_keep_their_runs_classes_and_are_named(tmp_path):
     for shade, name in enumerate(["ant", "bee", "cat"]):
         for number in range(6):
@@ -205,7 +233,11 @@ def test_a_checkpoint_of_the_first_release_predicts(tmp_path):
 def test_mistakes_are_named(trained, tmp_path):
     start("eval").expect_error(2, "--run-dir or --init-weights")
     start("eval", run_dir=tmp_path).expect_error(2, "--run-dir", "holds no checkpoint")
-    start("eval", run_dir=trained.path, checkpoint="step-000000005").expect_error(2, "--checkpoint")
+    start("eval", run_dir=trained.path, checkpoint="step-000000005").expect_error(2, "Try best, ")
+    start("eval", run_dir=trained.path, num_samples=3).expect_error(2, "needs --data-path")
+    start("eval", run_dir=trained.path, dry_run=True).expect_error(2, "no --dry-run")
+    start("eval", run_dir=trained.path, time_limit="1ms").expect(75)
+    start("predict", run_dir=trained.path, output=f"{tmp_path}/new/").expect_error(2, "a folder")
     start("predict", 2, run_dir=trained.path).expect_error(2, "-o FILE")
     wide = write_shard(tmp_path / "wide.h5", x=np.zeros((3, 13), np.float32))
     job = start("predict", run_dir=trained.path, data_path=wide, output=tmp_path / "p.h5")

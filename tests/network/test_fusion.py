@@ -61,7 +61,40 @@ class WritesThroughAView(nn.Module):
         return x.mean((2, 3))
 
 
-@pytest.mark.parametrize("make", [Joinable, ChangesItsDropout, WritesThroughAView])
+class NeedsPytorchsLayouts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.narrow, self.wide = nn.Conv2d(16, 1, 1), nn.Conv2d(1, 5, 1)
+        self.last = nn.Conv2d(16, 5, 2).to(memory_format=torch.channels_last)
+
+    def forward(self, x):
+        first = self.wide(self.narrow(x)).relu_().view(-1, 45)
+        second = self.last(x).relu_().permute(0, 2, 3, 1).view(-1, 20)
+        return first[:, ::9] + second[:, ::4]
+
+
+class HoldsBackGradients(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm = nn.Conv2d(16, 16, 1), nn.LayerNorm(16)
+        self.frozen = nn.Linear(16, 16).requires_grad_(False)
+        self.qkv = nn.Linear(16, 48, bias=False)
+
+    def forward(self, x):
+        x = self.conv(x).view_as(x.flatten(1)).view(-1, 9, 16)
+        x = fn.layer_norm(x, (16,), self.norm.weight.detach(), self.norm.bias.detach())
+        x += self.frozen(x)
+        parts = self.qkv(self.norm(x)).view(-1, 9, 3, 2, 8)
+        with torch.no_grad():
+            keys = parts[:, :, 1]
+        heads = (part.transpose(1, 2) for part in (parts[:, :, 0], keys, parts[:, :, 2]))
+        return fn.scaled_dot_product_attention(*heads).mean((1, 2))[:, :5]
+
+
+MODELS = [Joinable, ChangesItsDropout, WritesThroughAView, NeedsPytorchsLayouts, HoldsBackGradients]
+
+
+@pytest.mark.parametrize("make", MODELS)
 def test_steps_follow_pytorch(tmp_path, make):
     torch.manual_seed(0)
     model = make()

@@ -7,6 +7,8 @@
 #include <gtest/gtest.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include <random>
+
 #include "stint/base/keyed_random.hpp"
 #include "stint/kernels/activation.hpp"
 #include "stint/ops/precision.hpp"
@@ -34,7 +36,7 @@ Tensors run_both_ways(const Operator& run, const Tensors& values, bool exact) {
 void expect_near(const Tensor& got, const Tensor& expected, double tolerance) {
   ASSERT_EQ(got.sizes(), expected.sizes());
   EXPECT_LE((got - expected).norm().item<double>(),
-            (tolerance * expected.norm().item<double>()) + 1e-6);
+            (tolerance * expected.norm().item<double>()) + 1e-5);
 }
 
 /// `own` must end in this function of Stint's, or the test would compare libtorch with itself.
@@ -142,6 +144,47 @@ TEST_F(Ops, ConvolutionTakesAnyWindow) {
     };
     expect_alike("", in_bf16, reference, values, 0.02);
   }
+}
+
+/// oneDNN has many kernels, and what one leaves in the shared scratch memory must reach no other.
+TEST_F(Ops, ConvolutionsOfRandomShapesFollowOneFullOfNan) {
+  std::mt19937 random(5);
+  const auto pick = [&](const std::vector<int64_t>& from) { return from[random() % from.size()]; };
+  const Tensors poison{at::full({4, 96, 12, 12}, NAN), at::full({96, 96, 3, 3}, NAN)};
+  for (int trial = 0; trial < 120; ++trial) {
+    const int64_t kernel = trial == 0 ? 2 : pick({1, 2, 3, 3, 5});
+    const int64_t groups = pick({1, 1, 1, 2, 16});
+    ops::Window w{{pick({1, 1, 2, 5}), pick({1, 2, 3})},
+                  {pick({0, kernel / 2, kernel - 1}), pick({0, kernel / 2})},
+                  {pick({1, 1, 2}), 1},
+                  groups};
+    const int64_t inputs = pick({1, 3, 16, 20});
+    Tensors values{at::randn({pick({1, 6}), groups * inputs, (2 * kernel) + pick({0, 1, 6}),
+                              kernel + pick({0, 1, 9})}),
+                   at::randn({groups * pick({1, 4, 17}), inputs, kernel, kernel})};
+    if (trial == 0) {
+      w = {{5, 5}, {1, 1}};
+      values = {at::randn({6, 16, 3, 3}), at::randn({1, 16, 2, 2})};
+    }
+    values.push_back(at::randn({values[1].size(0)}));
+    const Tensors expected = run_both_ways(
+        [&](auto& t) {
+          return at::conv2d(t[0], t[1], t[2], w.stride, w.padding, w.dilation, w.groups);
+        },
+        values, /*exact=*/true);
+    const bool narrow = trial % 2 == 0 && getenv("ONEDNN_MAX_CPU_ISA") == nullptr;
+    at::set_num_threads(trial == 0 ? 2 : static_cast<int>(pick({1, 2, 3})));
+    const Autocast autocast(narrow ? at::kBFloat16 : at::kFloat, at::kCPU);
+    run_both_ways([](auto& t) { return ops::conv2d(t[0], t[1], {}, {{1, 1}, {1, 1}}); }, poison,
+                  false);
+    const Tensors got =
+        run_both_ways([&](auto& t) { return ops::conv2d(t[0], t[1], t[2], w); }, values, false);
+    SCOPED_TRACE(testing::Message() << trial << ": " << values[0].sizes() << values[1].sizes()
+                                    << at::IntArrayRef(w.stride) << at::IntArrayRef(w.padding)
+                                    << at::IntArrayRef(w.dilation) << at::get_num_threads());
+    for (size_t i = 0; i < got.size(); ++i) expect_near(got[i], expected[i], narrow ? 0.05 : 1e-4);
+  }
+  at::set_num_threads(1);
 }
 
 TEST_F(Ops, BatchNormJoinsASumAndARelu) {

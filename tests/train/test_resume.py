@@ -139,7 +139,7 @@ def test_a_launch_after_the_end_changes_nothing(run):
     assert "already finished" in run.finish(3).output
     assert contents(run.path) == before
     assert {path.name for path in run.path.iterdir()} == {
-        *("best", "checkpoints", "config.yaml", "latest", "metrics.jsonl")
+        *("best", "checkpoints", "config.yaml", "latest", "metrics.jsonl", "tensorboard")
     }
 
 

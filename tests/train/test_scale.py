@@ -23,12 +23,13 @@ def calls_of_a_step(run, ranks, **changes):
 
 @pytest.mark.parametrize(("ranks", "buckets"), [(2, 1), (4, 2), (5, 2)])
 def test_a_step_sends_each_other_rank_its_piece_once(run, ranks, buckets):
-    (config := run.path.parent / "model.yaml").write_text("hidden: [12, 3]")
+    (config := run.path.parent / "model.yaml").write_text("hidden: [12, 30]")
     run.settings = {"data_path": "synthetic", "model_config": config, "val_fraction": 0}
     size = WEIGHT_BYTES // buckets
-    calls = calls_of_a_step(run, ranks, bucket_size=size, max_steps=3, save_time="1h", threads=1)
+    run.settings |= {"bucket_size": f"{size // 1024}K", "max_steps": 3, "save_time": "1h"}
+    calls = calls_of_a_step(run, ranks, threads=1)
     assert calls.keys() == {"send", "allreduce", "allgather", "read"}
     assert calls["send"] == [size // ranks] * (buckets * (ranks - 1))
     assert calls["allgather"] == [size // ranks] * buckets
     assert len(calls["allreduce"]) == 2
-    assert sum(calls["allreduce"]) <= 64 + 128 * ranks
+    assert sum(calls["allreduce"]) == 40 + 152 * ranks

@@ -36,6 +36,8 @@ class Communicator {
   std::string broadcast(std::string text, int root = 0) const;
   /// Rank 0 gets every rank's text in order; the others get none.
   std::vector<std::string> gather(const std::string& text) const;
+  /// Every rank gets all the texts, end to end.
+  std::string join(const std::string& text) const;
   /// Like `gather`, for texts of any size: rank 0 holds one at a time. `take` must not throw.
   void collect(std::string_view text,
                const std::function<void(int rank, std::string_view)>& take) const;

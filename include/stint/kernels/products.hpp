@@ -3,12 +3,15 @@
 #include <array>
 #include <compare>
 #include <cstdint>
+#include <string>
 
 #include "stint/kernels/real.hpp"
 
 /// Products through oneDNN, which is fast on every vendor's processors. Weights and their gradients
 /// lie as in PyTorch. A bias, and its gradient, may be null.
 namespace stint::kernels {
+
+std::string onednn_version();
 
 /// A fully connected layer on dense float32 rows.
 struct Linear {

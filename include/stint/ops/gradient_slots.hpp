@@ -24,8 +24,8 @@ class GradientSlots {
   /// has not asked before, as a tied one may have, and else new memory.
   static at::Tensor take(const at::Tensor& parameter) {
     const float* address = parameter.const_data_ptr<float>();
-    if (current == nullptr || !parameter.is_leaf() || address < current->weights_.data() ||
-        address >= std::to_address(current->weights_.end()) ||
+    if (current == nullptr || !parameter.is_leaf() || !parameter.requires_grad() ||
+        address < current->weights_.data() || address >= std::to_address(current->weights_.end()) ||
         !current->taken_.insert(address).second) {
       return at::empty_like(parameter);
     }

@@ -23,8 +23,9 @@ struct RunRecord {
   /// The digest of each model file, by the name of its flag.
   Json graphs = Json::object();
 
-  /// Of one sample. Earlier checkpoints lack it.
+  /// Of one sample. Earlier checkpoints lack these.
   std::optional<TensorSpec> target = std::nullopt;
+  std::optional<bool> byte_inputs = std::nullopt;
 
   std::string text() const;
   static RunRecord parse(std::string_view text);
