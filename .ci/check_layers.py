@@ -22,7 +22,7 @@ VENDOR_HOMES = {
     r"(cublas|cuda_runtime|nvtx3/)": ("src/device",),
     r"(hdf5|lzf)\.h": ("src/data",),
     r"libdeflate\.h": ("src/data", "src/formats"),
-    r"(archive|archive_entry|jpeglib|lz4|png|webp/\w+)\.h": ("src/formats",),
+    r"(archive|archive_entry|jpeglib|lz4|png|webp/\w+)\.h$": ("src/formats",),
     r"(spdlog/|xxhash\.h)": ("src/base",),
     r"yaml-cpp/": ("src/config",),
     r"cxxopts": ("src/cli",),

@@ -30,7 +30,7 @@ def export(work: Workload, data: Path, file: Path) -> float:
     torch.export.save(torch.export.export(model, inputs, dynamic_shapes=shapes), file)
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         torch.autograd.backward(work.loss(model(*inputs), y))
-    return counter.get_total_flops() / work.batch
+    return float(counter.get_total_flops() / work.batch)
 
 
 def train(name: str, who: str, data: Path, folder: Path) -> tuple[list[float], Result]:

@@ -59,18 +59,18 @@ void end_status() {
 
 bool has_status() { return status_terminal >= 0; }
 
-void write(Level level, std::string_view text) {
+void write(Level level, std::string_view message) {
   if (static_cast<int>(level) <= highest_silenced) return;
   put_status("");
   last_line_time = process_seconds();
-  std::string message(text);
+  std::string text(message);
   std::ranges::replace_if(
-      message, [](unsigned char c) { return std::iscntrl(c) != 0 && c != '\n'; }, '?');
+      text, [](unsigned char c) { return std::iscntrl(c) != 0 && c != '\n'; }, '?');
   if (level == Level::kInfo) {
-    logger_for<spdlog::sinks::stdout_sink_mt>().info("INFO  rank {}: {}", rank(), message);
+    logger_for<spdlog::sinks::stdout_sink_mt>().info("INFO  rank {}: {}", rank(), text);
   } else {
     logger_for<spdlog::sinks::stderr_sink_mt>().info(
-        "{} rank {}: {}", level == Level::kWarning ? "WARN " : "ERROR", rank(), message);
+        "{} rank {}: {}", level == Level::kWarning ? "WARN " : "ERROR", rank(), text);
   }
 }
 

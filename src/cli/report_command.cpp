@@ -48,7 +48,8 @@ int report_command(const Arguments& arguments) {
   std::set<Path> seen;
   for (auto word = arguments.begin(); word != arguments.end(); ++word) {
     if (*word == "-o" || *word == "--output") {
-      if (++word == arguments.end() || word->empty()) throw InputError("-o needs a file");
+      ++word;
+      if (word == arguments.end() || word->empty()) throw InputError("-o needs a file");
       output = *word;
     } else if (word->starts_with('-')) {
       throw InputError(fmt::format("unknown flag {}. Did you mean -o FILE?", *word));

@@ -81,7 +81,7 @@ void Inference::load_data(const World& world, bool needs_targets) {
   data_.validation.source = with_blank_targets(data_.validation.source, data_.info.target);
 }
 
-void Inference::build_engine(SourceInfo info) {
+void Inference::build_engine(const SourceInfo& info) {
   const TrainConfig& settings = config();
   engine_.reset();
   engine_ =

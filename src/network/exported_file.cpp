@@ -83,9 +83,10 @@ ExportedFile::ExportedFile(const Path& path)
     : path_(path), archive_(path), model_(parse_tree(archive_.text(kGraphRecord))) {
   constexpr int kSchema = 8;
   if (model_.at("schema_version").at("major") != kSchema) {
-    refuse(fmt::format(
-        "is from PyTorch {}, whose format Stint does not know. Export it with the version of libtorch that `stint --version` names",
-        model_.value("torch_version", "")));
+    refuse(
+        fmt::format("is from PyTorch {}, whose format Stint does not know. Export it with the "
+                    "version of libtorch that `stint --version` names",
+                    model_.value("torch_version", "")));
   }
   for (const std::string kind : {"weights", "constants"}) {
     const std::string listing = fmt::format("data/{0}/model_{0}_config.json", kind);

@@ -12,8 +12,11 @@ using c10::IValue;
 using torch::jit::Stack;
 
 void store(const Operand& result, IValue value, Slots& slots) {
-  if (result.slot >= 0) slots[result.slot] = std::move(value);
-  if (result.slot >= 0 || result.items.empty()) return;
+  if (result.slot >= 0) {
+    slots[result.slot] = std::move(value);
+    return;
+  }
+  if (result.items.empty()) return;
   const at::ArrayRef<IValue> items = value.toListRef();
   TORCH_CHECK(items.size() == result.items.size(), "it gives ", items.size(),
               " tensors, but was exported with ", result.items.size());
@@ -33,7 +36,7 @@ Stack run_block(const Block& block, Slots& slots) {
     try {
       for (const Operand& argument : node.arguments) stack.push_back(argument.value(slots));
       if (node.enter) {
-        node.enter(Stack(std::move(stack)),
+        node.enter(std::exchange(stack, {}),
                    [&](size_t i) { stack = run_block(node.blocks[i], slots); });
       } else {
         node.call(stack);

@@ -27,7 +27,15 @@ struct Operand {
   void for_each_slot(const std::function<void(int)>& visit) const;
 };
 
-struct Block;
+struct Node;
+
+struct Block {
+  std::vector<Node> nodes;
+  std::vector<Operand> outputs;
+
+  /// Also those of inner blocks, each before the node that holds it.
+  void for_each_node(const std::function<void(Node&)>& visit);
+};
 
 struct Node {
   std::string name;
@@ -54,14 +62,6 @@ struct Node {
   Operand* argument(std::string_view argument_name);
   /// For messages.
   std::string text() const;
-};
-
-struct Block {
-  std::vector<Node> nodes;
-  std::vector<Operand> outputs;
-
-  /// Also those of inner blocks, each before the node that holds it.
-  void for_each_node(const std::function<void(Node&)>& visit);
 };
 
 struct Graph {

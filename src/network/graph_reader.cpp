@@ -87,7 +87,8 @@ class Reader {
   void read_node(const Tree& fields, Scope& scope, Node& node) {
     if (node.target.starts_with("torch.ops.higher_order.")) {
       read_higher_order(fields.at("inputs"), scope, node);
-    } else if ((node.call = number_function(node.target))) {
+    } else if (Call call = number_function(node.target)) {
+      node.call = std::move(call);
       for (const Tree& input : fields.at("inputs"))
         node.arguments.push_back(operand(input.at("arg"), nullptr, scope));
       if (node.arguments.empty()) throw Error("it has no arguments");

@@ -99,7 +99,7 @@ Html line_chart(const std::string& title, const std::vector<ChartLine>& lines) {
   Html drawn = x_grid(x, kFrame, "step");
   drawn += y_grid(y, kFrame);
   // The best run comes first, and lies on top.
-  for (auto line = lines.rbegin(); line != lines.rend(); ++line) drawn += polyline(*line, x, y);
+  for (const ChartLine& line : std::views::reverse(lines)) drawn += polyline(line, x, y);
   std::string note = y.is_logarithmic() ? "log scale" : "";
   if (stride > 1)
     note += fmt::format("{}means of up to {} records", note.empty() ? "" : ", ", stride);

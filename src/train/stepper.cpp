@@ -16,7 +16,6 @@ Stepper::Stepper(Communicator ranks, Transport& transport, const TrainConfig& co
       transport_(transport),
       device_(transport.device()),
       config_(config),
-      data_(data),
       state_(state),
       // Synced norms use the transport during a lane, at other points on other ranks.
       lane_sum_(transport, config.lanes(), state.engine.sharding(),

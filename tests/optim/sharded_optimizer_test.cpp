@@ -51,9 +51,9 @@ TEST(TensorNorms, DoNotDependOnTheShards) {
     std::vector<uint64_t> merged;
     std::vector<double> squares;
     for (int rank = 0; rank < ranks; ++rank) {
-      std::vector<passes::Stretch> own;
-      for (int64_t i = 0; i < std::ssize(layout.segments()); ++i)
-        own.push_back({intersect(layout.segments()[i].elements, sharding.piece(0, rank)), 0, i});
+      std::vector<passes::Stretch> own(layout.segments().size());
+      for (int64_t i = 0; i < std::ssize(own); ++i)
+        own[i] = {intersect(layout.segments()[i].elements, sharding.piece(0, rank)), 0, i};
       TensorNorms norms(cpu_device(), layout, own, [&](std::span<uint64_t> words) {
         merged.resize(words.size());
         for (size_t i = 0; i < words.size(); ++i) words[i] = merged[i] |= words[i];

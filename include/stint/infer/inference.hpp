@@ -34,7 +34,7 @@ class Inference {
 
  private:
   void load_data(const World& world, bool needs_targets);
-  void build_engine(SourceInfo info);
+  void build_engine(const SourceInfo& info);
   /// Makes a built-in model's last layer as large as the file has it.
   void fit_head(const SafetensorsReader& file, SourceInfo info);
 

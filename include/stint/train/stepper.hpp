@@ -57,7 +57,6 @@ class Stepper {
   Transport& transport_;
   Device& device_;
   const TrainConfig& config_;
-  const RunData& data_;
   RunState& state_;
   bool warned_of_norms_ = false;
   /// By this rank, in the round that is under way.

@@ -196,8 +196,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id,
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   if (comm->ended) return ncclInvalidArgument;
   // Only the main thread's polls count, since the work may call MPI.
-  if (comm->polls_left > 0 && ::gettid() == ::getpid() && --comm->polls_left == 0 && comm->pending)
-    std::exchange(comm->pending, nullptr)();
+  if (comm->polls_left > 0 && ::gettid() == ::getpid()) {
+    --comm->polls_left;
+    if (comm->polls_left == 0 && comm->pending) std::exchange(comm->pending, nullptr)();
+  }
   *state = comm->polls_left != 0 ? ncclInProgress : comm->error.load();
   return ncclSuccess;
 }
