@@ -65,6 +65,13 @@ def throughput(name: str, folder: Path, rounds: int) -> None:
     peaks = dict.fromkeys(LABELS, 0)
     for number in range(rounds):
         for who in LABELS:
+            # These take minutes, and one run shows that they are not the fastest PyTorch.
+            if (
+                number
+                and who in ("usual", "compiled")
+                and speeds[who][0] < 0.85 * speeds["tuned"][0]
+            ):
+                continue
             windows, result = train(name, who, data, folder / f"{who}-{number}")
             speeds[who].append(statistics.harmonic_mean(windows[WARM_UP:]))
             peaks[who] = max(peaks[who], *result.peak_bytes.values())
