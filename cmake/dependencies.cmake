@@ -13,6 +13,12 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
+# libtorch's headers may hold another version of fmt, which the files that use libtorch then get.
+cmake_path(IS_PREFIX TORCH_INSTALL_PREFIX "${fmt_DIR}" NORMALIZE stint_shares_fmt)
+if(NOT stint_shares_fmt)
+  target_compile_definitions(torch INTERFACE FMT_HEADER_ONLY)
+endif()
+
 # Before 0.8, yaml-cpp's target has no namespace.
 if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
