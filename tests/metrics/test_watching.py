@@ -69,7 +69,8 @@ def on_a_terminal(command, **variables):
     try:
         while len(re.findall(r"\d samples/s", text)) < 3:
             text += os.read(screen, 4096).decode()
-        process.send_signal(signal.SIGUSR1 if command[0] == "mpirun" else signal.SIGINT)
+        # A shell that a background job started cannot trap SIGINT, and mpirun does not pass it on.
+        process.send_signal(signal.SIGINT if command[0] == "stint" else signal.SIGUSR1)
         while "stopped at step" not in text:
             text += os.read(screen, 4096).decode()
         assert process.wait() == 75
@@ -100,7 +101,7 @@ def test_a_terminal_gets_a_bar(long_epoch, how):
 
 def test_no_bar_where_it_would_do_harm(long_epoch, tmp_path):
     """mpirun gives each rank a terminal, even when its own output goes to a pipe."""
-    piped = f"trap 'kill -USR1 $!' INT; {shlex.join(mpirun(2) + long_epoch.command())} > >(cat) &"
+    piped = f"trap 'kill -USR1 $!' USR1; {shlex.join(mpirun(2) + long_epoch.command())} > >(cat) &"
     for text in (
         on_a_terminal(["bash", "-c", piped + " wait $!; wait $!"]),
         on_a_terminal(long_epoch.command(), TERM="dumb"),
