@@ -80,6 +80,8 @@ DatasetNames guess_datasets(const Infos& datasets, DatasetNames names) {
     listing +=
         fmt::format("{} {} {}", i == 0 ? "" : ",", datasets[i].name, shape_text(datasets[i].shape));
   }
+  if (datasets.size() == 1)
+    throw InputError("all but `stint predict` need inputs and targets, and it has only" + listing);
   throw InputError(fmt::format(
       "cannot tell which datasets to train on: name them with --input and --target. It has{}{}",
       listing, datasets.size() > kMostListed ? " and more" : ""));

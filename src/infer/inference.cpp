@@ -28,6 +28,9 @@ Inference::Inference(const World& world, const InferenceRequest& request)
   // A model with its own loss takes targets, so their shape must be known.
   load_data(world,
             request.needs_targets || (settings.loss.name == kOwnLoss && !weights_.record.target));
+  // Before the model is built, since the data's shape explains weights that do not fit.
+  log::info("{} of {}, with {}", counted(dataset().size(), "sample"), data_.info.inputs_text(),
+            weights_.file.string());
 
   const Phase phase("building the model");
   ranks_.agree([&] {
@@ -42,8 +45,6 @@ Inference::Inference(const World& world, const InferenceRequest& request)
                    transport_->device(), engine_->unlisted_state());
     }
   });
-  log::info("{} of {}, with {}", counted(dataset().size(), "sample"), data_.info.inputs_text(),
-            weights_.file.string());
 }
 
 void Inference::load_data(const World& world, bool needs_targets) {

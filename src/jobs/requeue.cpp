@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "stint/base/text.hpp"
 #include "stint/metrics/launch_history.hpp"
 #include "stint/preempt/launch_counter.hpp"
 #include "stint/preempt/stop_watcher.hpp"
@@ -33,8 +34,8 @@ RequeueDecision judge(FileSystem& files, const TrainConfig& config, int code) {
   if (files.exists(run / kStopFile)) return {false, (run / kStopFile).string() + " exists"};
   if (!count_requeue(files, run, config.max_failed_launches)) {
     return give_up(files, run,
-                   fmt::format("{} launches in a row saved nothing (--max-failed-launches)",
-                               config.max_failed_launches));
+                   fmt::format("{} in a row saved nothing (--max-failed-launches)",
+                               counted(config.max_failed_launches, "launch")));
   }
   return {true, is(ExitCode::kRunAgain) ? "the launch stopped early" : "a rank died"};
 }

@@ -31,8 +31,8 @@ void count_launch(FileSystem& files, CheckpointStore& store, const Path& run_dir
   const std::string furthest = furthest_name(files, run_directory);
   const int64_t failed = count_at(files, run_directory / kLaunchesFile, furthest).value_or(0);
   if (failed >= limit) {
-    const std::string reason = fmt::format(
-        "{} launches in a row crashed or hung without getting past {}", failed, furthest);
+    const std::string reason = fmt::format("{} in a row crashed or hung without getting past {}",
+                                           counted(failed, "launch"), furthest);
     store.publish(kLaunchesFile, std::string(kFailurePrefix) + reason);
     throw Error(
         fmt::format("giving up: {} (--max-failed-launches). Their logs should show why. Run "

@@ -52,8 +52,8 @@ Html cards(Stories stories) {
                  : card("runs finished", fmt::format("{} of {}", finished, stories.size()));
   if (best.best_value)
     row += card("best " + best.best_metric, fmt::format("{:.4g}", *best.best_value));
-  row += card("launches",
-              fmt::format("{}", sum_over_launches(stories, [](const auto&) { return 1; })));
+  const auto launches = sum_over_launches(stories, [](const auto&) { return 1; });
+  row += card(launches == 1 ? "launch" : "launches", fmt::format("{}", launches));
   row += card("training that was kept", rounded_duration_text(kept));
   row += card("work that was lost",
               rounded_duration_text(sum_over_launches(stories, &LaunchStory::lost)));

@@ -22,6 +22,12 @@ TEST(Text, DurationsReadAsPeopleAndSlurmWriteThem) {
   }
 }
 
+TEST(Text, CountsTakeTheirPlural) {
+  EXPECT_EQ(counted(1, "launch"), "1 launch");
+  EXPECT_EQ(counted(2, "launch"), "2 launches");
+  EXPECT_EQ(counted(0, "rank"), "0 ranks");
+}
+
 TEST(Text, SizesNeedAUnit) {
   EXPECT_EQ(parse_size("512M"), 512 << 20);
   EXPECT_EQ(parse_size("1.5 GiB"), 1536 << 20);

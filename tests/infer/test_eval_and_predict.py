@@ -242,4 +242,6 @@ def test_mistakes_are_named(trained, tmp_path):
     wide = write_shard(tmp_path / "wide.h5", x=np.zeros((3, 13), np.float32))
     job = start("predict", run_dir=trained.path, data_path=wide, output=tmp_path / "p.h5")
     job.expect_error(2, "(24, 12)", "(24, 13)")
+    assert "3 samples of float32 (13" in job.output
+    start("eval", run_dir=trained.path, data_path=wide).expect_error(2, "targets", "only x (3, 13)")
     assert [path.name for path in tmp_path.iterdir()] == ["wide.h5"]

@@ -26,7 +26,7 @@ std::string size_text(int64_t bytes);
 std::string rounded_duration_text(double seconds);
 /// "7.5 MiB"
 std::string rounded_size_text(int64_t bytes);
-/// "1 rank", "2 ranks"
+/// "1 rank", "2 ranks", "2 launches"
 std::string counted(int64_t count, std::string_view noun);
 
 std::vector<std::string> split(std::string_view text, char separator);
