@@ -4,6 +4,7 @@
 #include <yaml-cpp/yaml.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
@@ -52,11 +53,32 @@ Json convert(const YAML::Node& node, int level, int& values) {
   return map;
 }
 
+/// The parser's own words hide a cause that looks like a space.
+std::string false_space_hint(std::string_view text) {
+  constexpr std::array kCauses = {std::pair("\t", "a tab"),
+                                  std::pair("\xC2\xA0", "a no-break space")};
+  for (const auto& [bytes, name] : kCauses) {
+    if (const size_t at = text.find(bytes); at != std::string_view::npos) {
+      return fmt::format(". Line {} has {}: use plain spaces",
+                         std::ranges::count(text.substr(0, at), '\n') + 1, name);
+    }
+  }
+  return "";
+}
+
+std::vector<YAML::Node> parse_documents(const std::string& text) {
+  try {
+    return YAML::LoadAll(text);
+  } catch (const YAML::ParserException& error) {
+    throw Error(
+        fmt::format("line {}: {}{}", error.mark.line + 1, error.msg, false_space_hint(text)));
+  }
+}
+
 Json parse_map(const std::string& text) {
-  std::vector<YAML::Node> documents = YAML::LoadAll(text);
   std::vector<Json> filled;
   int values = 0;
-  for (const YAML::Node& document : documents) {
+  for (const YAML::Node& document : parse_documents(text)) {
     if (!document.IsNull()) filled.push_back(convert(document, 1, values));
   }
   if (filled.empty()) return Json::object();
@@ -99,9 +121,6 @@ void emit(YAML::Emitter& out, const Json& value) {
 Json read_yaml_map(const Path& path) {
   try {
     return parse_map(read_limited(path));
-  } catch (const YAML::ParserException& error) {
-    throw InputError(
-        fmt::format("cannot read {}: line {}: {}", path.string(), error.mark.line + 1, error.msg));
   } catch (const std::exception& error) {
     throw InputError(fmt::format("cannot read {}: {}", path.string(), error.what()));
   }

@@ -60,6 +60,8 @@ def test_many_ranks_say_it_once_and_leave_an_existing_run_alone(run):
     [
         ("epohcs: 3", "unknown key 'epohcs'. Did you mean 'epochs'?"),
         ("lr: 1\nlr: 2", "line 2: 'lr' is given twice"),
+        ("model-config:\n\thidden: [8]\n\tdropout: 0", "Line 2 has a tab"),
+        ("lr:\u00a01\nseed: 2", "Line 1 has a no-break space"),
         ("batch-size: 1\nbatch_size: 2", "given twice"),
         ("lr: [1, 2]", "lr must be a number"),
         ("lr: [1", "line "),
