@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "stint/base/log.hpp"
 #include "stint/data/image_source.hpp"
 #include "stint/data/transformed_source.hpp"
 
@@ -37,6 +38,7 @@ void prepare_samples(RunData& data) {
     Dataset* dataset;
     TransformList transforms;
     Channels channels = Channels::kNone;
+    bool divides = false;
   };
   const TransformList training = parse_transforms(config.transforms);
   std::vector<Side> sides{{"training", &data.train, training}};
@@ -50,7 +52,16 @@ void prepare_samples(RunData& data) {
     // One list decides, as both sides must read the axes alike.
     side.channels = channels_of(*side.dataset->source, config.channels,
                                 training.empty() ? sides.back().transforms : training);
+    side.divides = divides_by_255(side.dataset->source->info().input.dtype, side.transforms);
     needed |= !side.transforms.empty() || side.channels == Channels::kLast;
+  }
+  data.byte_inputs = sides.front().divides;
+  // Without transforms the two types differ, which is refused below.
+  if (needed && sides.front().divides != sides.back().divides) {
+    log::warn(
+        "only the {} inputs are divided by 255, which is done to bytes whose transforms have no "
+        "scale",
+        data.byte_inputs ? sides.front().name : sides.back().name);
   }
   for (const Side& side : std::span(sides).first(needed ? sides.size() : 0)) {
     std::shared_ptr<const Source>& source = side.dataset->source;

@@ -71,8 +71,10 @@ void Inference::load_data(const World& world, bool needs_targets) {
           *difference);
     }
   }
-  if (record.byte_inputs == (data_.info.input.dtype != DType::kUInt8))
-    log::warn("only bytes are divided by 255, and either these inputs or the run's are not bytes");
+  if (record.byte_inputs == !data_.byte_inputs)
+    log::warn("only bytes are divided by 255, so {} are and {} are not",
+              data_.byte_inputs ? "these inputs" : "the run's inputs",
+              data_.byte_inputs ? "the run's" : "these");
   targets_are_blank_ = request.kind == TargetKind::kNone;
   if (!targets_are_blank_) return;
   const bool has_classes = target_kind_of(config().loss) == TargetKind::kClass;

@@ -116,7 +116,7 @@ void RunSetup::build_model() {
                 [&] { return json_text(describe_machine(config, device, ranks_.size())); })),
             graphs,
             data.info.target,
-            data.info.input.dtype == DType::kUInt8};
+            data.byte_inputs};
   if (ranks_.any(record.machine["processor"] != device.kind())) {
     log::warn(
         "the ranks run on different kinds of {}, so another layout of the ranks may give other "

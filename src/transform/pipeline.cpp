@@ -32,14 +32,17 @@ Geometry draw_geometry(const TransformList& transforms, size_t& next, const Shap
 
 }  // namespace
 
+bool divides_by_255(DType stored, const TransformList& transforms) {
+  return stored == DType::kUInt8 &&
+         std::ranges::count(transforms, Transform::Kind::kScale, &Transform::kind) == 0;
+}
+
 Pipeline::Pipeline(TransformList transforms, Channels channels, TensorSpec input, TensorSpec target)
     : transforms_(std::move(transforms)),
       channels_(channels),
       stored_input_(std::move(input)),
       stored_target_(std::move(target)),
-      divides_by_255_(stored_input_.dtype == DType::kUInt8 &&
-                      std::ranges::count(transforms_, Transform::Kind::kScale, &Transform::kind) ==
-                          0),
+      divides_by_255_(divides_by_255(stored_input_.dtype, transforms_)),
       target_(stored_target_) {
   if (channels != Channels::kNone && stored_input_.shape.empty())
     throw InputError("a sample is one number, so it has no axis for --channels");

@@ -157,7 +157,7 @@ def test_a_draft_of_another_eval_model_is_not_mixed_in(shards, tmp_path):
 
 
 def test_a_file_that_appears_meanwhile_is_not_overwritten(trained, tmp_path):
-    data = write_shard(tmp_path / "bytes.h5", x=np.zeros((3, 12), np.uint8))
+    data = write_shard(tmp_path / "x.h5", x=np.zeros((3, 12), np.float32))
     settings = {"run_dir": trained.path, "data_path": data, "output": tmp_path / "p.h5"}
     job = start("predict", fault=Fault("draft.h5", "rename", signal.SIGSTOP, times=1), **settings)
     job.wait_for(lambda: job.process.status() == "stopped")
@@ -165,7 +165,27 @@ def test_a_file_that_appears_meanwhile_is_not_overwritten(trained, tmp_path):
     job.process.resume()
     job.expect_error(2, "has appeared meanwhile")
     assert settings["output"].read_text() == "mine"
-    assert "only bytes are divided by 255" in job.output
+
+
+@pytest.mark.parametrize(
+    ("stored", "given", "transforms", "said"),
+    [
+        (np.float32, np.uint8, None, "so these inputs are and the run's are not"),
+        (np.uint8, np.float32, "flip", "so the run's inputs are and these are not"),
+        (np.uint8, np.uint8, "flip", None),
+        (np.uint8, np.float32, "scale:0.5", None),
+    ],
+)
+def test_inputs_on_another_scale_than_the_runs_are_warned_of(
+    tmp_path, stored, given, transforms, said
+):
+    x = np.ones((10, 1, 6, 6))
+    data = write_shard(tmp_path / "train.h5", x=x.astype(stored), y=np.arange(10) % 2)
+    run = Run(tmp_path / "run", data_path=data, transforms=transforms, epochs=1)
+    run.finish()
+    other = write_shard(tmp_path / "other.h5", x=x.astype(given))
+    job = start("predict", run_dir=run.path, data_path=other, output=tmp_path / "p.h5").expect(0)
+    assert said in job.output if said else "divided by 255" not in job.output
 
 
 def test_images_keep_their_runs_classes_and_are_named(tmp_path):

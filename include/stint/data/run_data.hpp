@@ -58,6 +58,8 @@ struct RunData {
   std::vector<std::string> notes;
   /// Whether the validation rows are images.
   bool has_images = false;
+  /// Whether the training rows' first input is divided by 255, by transforms or for the model.
+  bool byte_inputs = false;
 };
 
 struct DataRequest {

@@ -9,6 +9,9 @@
 
 namespace stint {
 
+/// Whether inputs of this type are brought to the range 0 to 1, even by an empty list.
+bool divides_by_255(DType stored, const TransformList& transforms);
+
 /// Turns stored samples into float32 with the channels first. A target that lies over the
 /// input is cropped, flipped and resized with it. Any number of threads may run it at once.
 class Pipeline {
