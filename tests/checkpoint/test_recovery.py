@@ -15,20 +15,22 @@ def verify(path):
     return Job(["stint", "verify", path])
 
 
-def test_a_kill_at_every_file_operation_of_a_commit_and_of_pruning(run, untouched, tmp_path):
+# Writes are left out: a kill between two is a kill before the next sync, with less data.
+@pytest.mark.parametrize(
+    "operations",
+    [
+        "rename,symlink",
+        pytest.param("create,fsync,rename,symlink,mkdir,remove", marks=pytest.mark.slow),
+    ],
+)
+def test_a_kill_at_each_operation_of_a_commit_and_of_pruning(run, untouched, tmp_path, operations):
     run.settings.update(epochs=2, keep_last=1, log_interval=100)
     run.stop_after(12)
     origin = run.path
     survivors = set()
     for operation in itertools.count(1):
         run.path = shutil.copytree(origin, tmp_path / str(operation), symlinks=True)
-        # Writes are left out: a kill between two is a kill before the next sync, with less data.
-        fault = Fault(
-            str(run.path),
-            "create,fsync,rename,symlink,mkdir,remove",
-            signal.SIGKILL,
-            first=operation,
-        )
+        fault = Fault(str(run.path), operations, signal.SIGKILL, first=operation)
         if run.start(fault=fault).wait() == 0:
             break
         assert (run.path / "latest" / "manifest.json").exists()

@@ -20,6 +20,7 @@ def test_every_rank_count_writes_the_same_bytes(recipe, untouched, ranks):
     untouched.check(recipe)
 
 
+@pytest.mark.slow
 def test_twenty_kills_on_varying_ranks_change_nothing(recipe, untouched):
     torment(recipe, 20, seed=1, rank_counts=[1, 2, 3, 4, 6], ways=KILLS)
     assert len({start["resumed_from"] for start in recipe.records("start")}) > 5
