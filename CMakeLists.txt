@@ -5,7 +5,7 @@ option(STINT_CUDA "Build the GPU path, which needs CUDA, NCCL and a libtorch wit
 option(STINT_TESTS "Build the tests, which need GoogleTest" OFF)
 option(STINT_WERROR "Treat compiler warnings as errors" OFF)
 
-set(STINT_HDF5_PLUGINS "" CACHE PATH "A folder of HDF5 filter plugins to search besides HDF5_PLUGIN_PATH")
+set(STINT_HDF5_PLUGINS "" CACHE STRING "A folder of HDF5 filter plugins to search besides HDF5_PLUGIN_PATH")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -25,7 +25,11 @@ include(cmake/dependencies.cmake)
 include(cmake/module.cmake)
 
 add_subdirectory(src)
-include(cmake/install.cmake)
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  include(cmake/install.cmake)
+endif()
 
 if(STINT_TESTS)
   enable_testing()

@@ -1,24 +1,23 @@
-# Everything that ./dev needs to build Stint for GPUs, and to test and benchmark it on them.
+# What ./dev needs to build Stint for GPUs and as a wheel. PyTorch, NCCL and Open MPI come from PyPI,
+# as they do for users: see requirements-cuda.txt.
 name: stint-cuda
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  # Toolchain
+  # Toolchain. The sysroot is the oldest C library that the wheel runs on, as for PyTorch's.
   - gxx_linux-64=14.4.0
+  - sysroot_linux-64=2.28
   - cmake=4.4.4
   - ninja=1.13.2
   - ccache=4.14
-  - cuda-version=12.9
-  - cuda-nvcc=12.9.86
+  - cuda-version=13.0
+  - cuda-nvcc=13.0.88
+  - cuda-nvtx-dev=13.0.85
+  - cuda-cuobjdump=13.0.85
+  - python=3.13.16
   # Libraries
-  - cuda-driver-dev=12.9.79
-  - cuda-libraries-dev=12.9.1
-  - cuda-nvtx-dev=12.9.79
-  - nccl=2.32.3.1
-  - libtorch=2.10.0=cuda129_mkl*
-  - onednn=3.13.4
-  - openmpi=5.0.11
+  - onednn=3.13.4=omp*
   - hdf5=2.2.0=nompi*
   - cxxopts=3.2.1
   - yaml-cpp=0.8.0
@@ -33,14 +32,11 @@ dependencies:
   - libpng=1.6.59
   - libwebp-base=1.6.0
   - lz4-c=1.10.0
-  # Tests and baselines
+  # The wheel links libarchive statically, with these four and without its other filters.
+  - zlib
+  - bzip2
+  - liblzma-devel
+  - zstd
+  # Tests
   - gtest=1.17.0
   - gmock=1.17.0
-  - python=3.13.16
-  - pytorch=2.10.0=cuda129_mkl*
-  - h5py=3.16.0
-  - safetensors=0.7.0
-  - pytest=9.1.1
-  - pytest-xdist=3.8.0
-  - pyyaml=6.0.3
-  - psutil=7.2.2

@@ -1,12 +1,27 @@
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
+if(SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c
+      "import importlib.util; print(importlib.util.find_spec('torch').submodule_search_locations[0])"
+    OUTPUT_VARIABLE STINT_TORCH_HINTS OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(NOT STINT_TORCH_HINTS)
+    message(FATAL_ERROR "Stint is built for the PyTorch that it will run beside. Install that first, "
+                        "and give pip --no-build-isolation")
+  endif()
+  find_library(torch_LIBRARY torch PATHS "${STINT_TORCH_HINTS}/lib" NO_DEFAULT_PATH)
+endif()
+include("${CMAKE_CURRENT_LIST_DIR}/libtorch.cmake")
 if(STINT_CUDA)
   include("${CMAKE_CURRENT_LIST_DIR}/cuda.cmake")
 endif()
-find_package(Torch REQUIRED)
+# PyPI's PyTorch brings its own, and one process must not have two.
+if(EXISTS "${STINT_TORCH_PREFIX}/lib/libgomp.so.1" AND NOT EXISTS "${STINT_TORCH_PREFIX}/lib/libgomp.so")
+  set(OpenMP_gomp_LIBRARY "${STINT_TORCH_PREFIX}/lib/libgomp.so.1" CACHE FILEPATH "" FORCE)
+endif()
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(cxxopts REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
@@ -14,9 +29,9 @@ find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
 # libtorch's headers may hold another version of fmt, which the files that use libtorch then get.
-cmake_path(IS_PREFIX TORCH_INSTALL_PREFIX "${fmt_DIR}" NORMALIZE stint_shares_fmt)
+cmake_path(IS_PREFIX STINT_TORCH_PREFIX "${fmt_DIR}" NORMALIZE stint_shares_fmt)
 if(NOT stint_shares_fmt)
-  target_compile_definitions(torch INTERFACE FMT_HEADER_ONLY)
+  target_compile_definitions(stint::torch INTERFACE FMT_HEADER_ONLY)
 endif()
 
 # Before 0.8, yaml-cpp's target has no namespace.
@@ -43,13 +58,3 @@ stint_find_library(jpeg jpeglib.h)
 stint_find_library(png png.h)
 stint_find_library(webp webp/decode.h)
 stint_find_library(dnnl oneapi/dnnl/dnnl.h)
-
-if(STINT_CUDA)
-  if(NOT TARGET torch_cuda)
-    message(FATAL_ERROR "STINT_CUDA needs a libtorch with CUDA, and the one in ${Torch_DIR} has none")
-  endif()
-  stint_find_library(nccl nccl.h)
-  # libtorch's package adds flags of its own for nvcc, and some of them hide warnings.
-  set(CMAKE_CUDA_FLAGS "${stint_cuda_flags}")
-  set(CMAKE_CUDA_ARCHITECTURES "${STINT_CUDA_ARCHITECTURES}")
-endif()

@@ -15,7 +15,7 @@ configure_package_config_file(cmake/stintConfig.cmake.in stintConfig.cmake
   INSTALL_DESTINATION "${stint_package}")
 write_basic_package_version_file(stintConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES "${PROJECT_BINARY_DIR}/stintConfig.cmake" "${PROJECT_BINARY_DIR}/stintConfigVersion.cmake"
-  DESTINATION "${stint_package}")
+  cmake/libtorch.cmake DESTINATION "${stint_package}")
 
 # The recipes find their data by relative paths.
 install(DIRECTORY data docs examples recipes slurm DESTINATION "${stint_share}"

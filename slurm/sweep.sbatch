@@ -19,8 +19,9 @@ job=$SLURM_JOB_ID
 SLURM_JOB_END_TIME=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$job" --format %e)
 export SLURM_JOB_END_TIME SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
 
-# Plain srun would make each rank a world of its own.
-srun --mpi=pmix --kill-on-bad-exit=1 "$stint" train "$@" &
+# Plain srun would make each rank a world of its own. NCCL must see all of a node's GPUs, of which
+# --gpus-per-task would show each rank one.
+srun --mpi=pmix --kill-on-bad-exit=1 ${SLURM_JOB_GPUS:+--gpu-bind=none} "$stint" train "$@" &
 launcher=$!
 
 # This shell must outlive a signal. It passes each on as a request to save and stop.

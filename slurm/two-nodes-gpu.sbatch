@@ -9,6 +9,5 @@
 #SBATCH --gres=gpu:4
 #SBATCH --cpus-per-task=8
 
-# Every task sees all of its node's GPUs, and takes the one of its rank there. --gpus-per-task works
-# too, but where Slurm then hides the other GPUs, NCCL may not reach them directly.
+# Every task sees all of its node's GPUs, and takes the one of its rank there.
 exec bash "$SLURM_SUBMIT_DIR/slurm/train.sbatch" --device cuda --num-workers 6 "$@"

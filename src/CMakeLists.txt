@@ -20,16 +20,16 @@ stint_module(device
 target_compile_options(stint_device PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math>)
 
 stint_module(comm
-  SOURCES communicator.cpp gpu_choice.cpp lane_sum.cpp lane_tree.cpp mpi_transport.cpp
-          node_memory.cpp world.cpp
+  SOURCES communicator.cpp gpu_choice.cpp lane_sum.cpp lane_tree.cpp lone_transport.cpp
+          mpi_transport.cpp node_memory.cpp world.cpp
   USES device io
-  VENDOR MPI::MPI_CXX)
-set_property(SOURCE comm/world.cpp PROPERTY COMPILE_DEFINITIONS STINT_MPIEXEC="${MPIEXEC_EXECUTABLE}")
+  VENDOR MPI::MPI_CXX ${CMAKE_DL_LIBS})
 
 if(STINT_CUDA)
-  stint_vendor_sources(device SOURCES cuda_device.cpp cuda_grid.cu VENDOR CUDA::cudart CUDA::cublas ${CMAKE_DL_LIBS})
-  stint_vendor_sources(comm SOURCES nccl_transport.cpp VENDOR stint::nccl CUDA::cudart)
-  set_property(SOURCE device/cuda_grid.cu PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+  stint_vendor_sources(device SOURCES cuda_device.cpp cuda_event.cpp cuda_grid.cu cuda_timeline.cpp
+    VENDOR CUDA::cudart_static ${CMAKE_DL_LIBS})
+  stint_vendor_sources(comm SOURCES nccl_library.cpp nccl_transport.cpp VENDOR stint::nccl CUDA::cudart_static)
+  set_property(SOURCE device/cuda_grid.cu comm/nccl_library.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 else()
   target_sources(stint_device PRIVATE device/no_cuda.cpp)
   target_sources(stint_comm PRIVATE comm/no_nccl.cpp)
@@ -90,29 +90,30 @@ target_compile_options(stint_kernels PRIVATE -fno-math-errno -fno-trapping-math 
 set_source_files_properties(kernels/attention.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 stint_module(ops
-  SOURCES attention.cpp batch_norm.cpp convolution.cpp dropout.cpp embedding.cpp layer_norm.cpp
-          linear.cpp precision.cpp sync_batch_norm.cpp tensors.cpp
+  SOURCES attention.cpp axis_weights.cpp batch_norm.cpp convolution.cpp dropout.cpp embedding.cpp
+          layer_norm.cpp linear.cpp precision.cpp repeatable.cpp sync_batch_norm.cpp tensors.cpp
   USES comm kernels
-  VENDOR torch)
+  VENDOR stint::torch)
 
 stint_module(model
   SOURCES board_convnet.cpp board_transformer.cpp layers.cpp loss.cpp mlp.cpp model.cpp
           model_options.cpp registered_models.cpp resnet.cpp tensor_source.cpp
   USES data ops
-  VENDOR torch)
+  VENDOR stint::torch)
 
 stint_module(network
   SOURCES archive.cpp exported_file.cpp exported_network.cpp freezing.cpp graph.cpp graph_edits.cpp
           graph_fusion.cpp graph_reader.cpp module_network.cpp network.cpp operators.cpp
           own_operators.cpp script_network.cpp
   USES model
-  VENDOR torch)
+  VENDOR stint::torch)
 
 stint_module(engine
-  SOURCES batch_tensors.cpp compute_settings.cpp engine.cpp gradient_writer.cpp model_memory.cpp
-          outputs.cpp scoring.cpp tensor_allocator.cpp torch_device.cpp weights_file.cpp
+  SOURCES batch_tensors.cpp compute_settings.cpp engine.cpp gradient_writer.cpp matrix_product.cpp
+          model_memory.cpp outputs.cpp scoring.cpp tensor_allocator.cpp torch_device.cpp
+          torch_errors.cpp torch_start.cpp weights_file.cpp
   USES metrics network optim
-  VENDOR torch)
+  VENDOR stint::torch)
 set_property(SOURCE engine/torch_device.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 stint_module(config
@@ -131,8 +132,13 @@ stint_module(infer
   SOURCES evaluation.cpp inference.cpp prediction.cpp prediction_draft.cpp weights_choice.cpp
   USES train)
 
+stint_module(selftest
+  SOURCES exchange_check.cpp file_checks.cpp kernel_check.cpp promise_check.cpp rank_checks.cpp
+          selftest.cpp
+  USES train)
+
 stint_module(jobs
-  SOURCES batch_script.cpp local_ranks.cpp requeue.cpp run_status.cpp submission.cpp
+  SOURCES batch_script.cpp local_ranks.cpp own_program.cpp requeue.cpp run_status.cpp submission.cpp
   USES train)
 foreach(script train.sbatch train-mpirun.sbatch)
   stint_embed_text(stint_jobs "${PROJECT_SOURCE_DIR}/slurm/${script}")
@@ -147,9 +153,10 @@ endforeach()
 
 stint_module(cli
   SOURCES flag_reference.cpp infer_commands.cpp inspect_command.cpp main.cpp on_ranks.cpp
-          pack_command.cpp report_command.cpp requeue_command.cpp status_command.cpp
-          submit_command.cpp table.cpp train_command.cpp train_flags.cpp verify_command.cpp
-  USES infer report
+          pack_command.cpp report_command.cpp requeue_command.cpp selftest_command.cpp
+          status_command.cpp submit_command.cpp table.cpp train_command.cpp train_flags.cpp
+          verify_command.cpp
+  USES infer report selftest
   VENDOR cxxopts::cxxopts)
 # std::regex overflows the stack on a long argument, and stops at a newline.
 target_compile_definitions(stint_cli PRIVATE CXXOPTS_NO_REGEX)
@@ -162,10 +169,8 @@ stint_compile_options(stint)
 # For users' own programs. It holds every module, so that they need only libtorch beside it.
 add_library(stint_library SHARED $<TARGET_OBJECTS:stint_cli> $<TARGET_OBJECTS:stint_model>)
 add_library(stint::stint ALIAS stint_library)
-target_link_libraries(stint_library PRIVATE stint_cli stint::dnnl PUBLIC torch)
+target_link_libraries(stint_library PRIVATE stint_cli stint::dnnl PUBLIC stint::torch)
 target_compile_features(stint_library PUBLIC cxx_std_20)
-# It finds its own libraries when it runs, where a linker with a sysroot would not.
-target_link_options(stint_library INTERFACE LINKER:--allow-shlib-undefined)
 set(public stint.hpp base/error.hpp base/tensor_spec.hpp cli/main.hpp model/model.hpp
            model/model_options.hpp model/registry.hpp)
 list(TRANSFORM public PREPEND "${PROJECT_SOURCE_DIR}/include/stint/")

@@ -26,7 +26,7 @@ stint_test_program(unit_tests
     optim/sharded_optimizer_test.cpp
     preempt/stop_watcher_test.cpp
     support/memory_file_system.cpp
-  LIBRARIES stint_engine stint_preempt torch GTest::gtest_main)
+  LIBRARIES stint_engine stint_preempt stint::torch GTest::gtest_main)
 set_property(SOURCE ops/ops_test.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME Units COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(Units PROPERTIES TIMEOUT 300)
@@ -82,3 +82,11 @@ stint_compile_options(message_counter)
 add_library(fault_shim MODULE support/fault_shim.cpp)
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})
 stint_compile_options(fault_shim)
+
+add_library(wrong_libraries MODULE support/wrong_libraries.cpp)
+target_link_libraries(wrong_libraries PRIVATE MPI::MPI_CXX ${CMAKE_DL_LIBS})
+stint_compile_options(wrong_libraries)
+
+add_library(custom_operator MODULE support/custom_operator.cpp)
+target_link_libraries(custom_operator PRIVATE stint::torch)
+stint_compile_options(custom_operator)

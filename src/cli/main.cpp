@@ -14,6 +14,7 @@
 #include "stint/data/hdf5_array.hpp"
 #include "stint/device/gpu.hpp"
 #include "stint/engine/compute_settings.hpp"
+#include "stint/jobs/own_program.hpp"
 #include "stint/preempt/signals.hpp"
 
 namespace stint {
@@ -37,6 +38,8 @@ constexpr std::array kCommands{
     Command{"inspect", "Show what data holds, and how it would be read", inspect_command,
             inspect_help},
     Command{"pack", "Rewrite data as shuffled shards", pack_command, pack_help},
+    Command{"selftest", "Try the ranks, devices and file system of a job", selftest_command,
+            selftest_help},
     Command{"should-requeue", "Tell a batch script whether to launch again", requeue_command,
             requeue_help},
 };
@@ -67,11 +70,14 @@ std::string reference() {
 }
 
 std::string version_text() {
-  const std::string gpus = cuda_version().empty()
-                               ? "no CUDA or NCCL"
-                               : fmt::format("CUDA {}\nNCCL {}", cuda_version(), nccl_version());
-  return fmt::format("stint {}\nlibtorch {}\n{}\nHDF5 {}\n{}\n", version(), libtorch_version(),
-                     mpi_version(), hdf5_version(), gpus);
+  std::string gpus = "no CUDA or NCCL";
+  if (!cuda_version().empty()) {
+    const std::string nccl = nccl_version();
+    gpus = fmt::format("CUDA {}\n{}", cuda_version(), nccl.empty() ? "no NCCL" : "NCCL " + nccl);
+  }
+  return fmt::format("stint {}\nlibtorch {}\n{} in {}\nHDF5 {}\n{}\n", version(),
+                     libtorch_version(), mpi_version(), mpi_library().string(), hdf5_version(),
+                     gpus);
 }
 
 int print_once(const std::string& text) {
@@ -114,6 +120,7 @@ void prepare_process() {
 
 int main(int argc, const char* const* argv) {
   prepare_process();
+  take_over_from_wrapper();
   prepare_compute_environment();
   log::set_rank(Launcher::detect().rank);
   try {

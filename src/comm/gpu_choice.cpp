@@ -9,14 +9,17 @@ namespace stint {
 std::optional<int> choose_gpu(const Communicator& all, const Communicator& node,
                               const std::string& wanted, const GpuList& visible) {
   if (!all.any(!visible.ids.empty()) && wanted == "auto") return std::nullopt;
-  all.agree([&] {
-    if (!visible.ids.empty()) return;
-    throw InputError(wanted == "auto"
-                         ? "some ranks see a GPU and some do not: give each one, or use --device "
-                           "cpu. Why not: " +
-                               visible.why_none
-                         : "--device cuda finds no GPU: " + visible.why_none);
-  });
+  try {
+    all.agree([&] {
+      if (!visible.ids.empty()) return;
+      throw Error(wanted == "auto" ? "some ranks see a GPU and some do not: give each one, or use "
+                                     "--device cpu. Why not: " +
+                                         visible.why_none
+                                   : "--device cuda finds no GPU: " + visible.why_none);
+    });
+  } catch (const AgreedError& error) {
+    throw MissingGpu(error.what());
+  }
   const int place = node.rank() % static_cast<int>(visible.ids.size());
   const std::vector<std::string> chosen = all.gather(visible.ids[place]);
   all.on_root([&] {
@@ -41,7 +44,9 @@ std::unique_ptr<Transport> open_transport(const World& world, const std::string&
   if (!place) return make_mpi_transport(all);
   std::unique_ptr<Device> gpu;
   all.agree([&] { gpu = open_gpu(*place); });
-  return make_nccl_transport(all, std::move(gpu));
+  if (all.size() == 1) return make_lone_transport(all, std::move(gpu));
+  return make_nccl_transport(all, std::move(gpu),
+                             std::cmp_less(visible.ids.size(), world.node().size()));
 }
 
 }  // namespace stint

@@ -4,6 +4,7 @@
 #include "mpi_handle.hpp"
 #include "stint/base/phase.hpp"
 #include "stint/comm/transport.hpp"
+#include "stint/comm/world.hpp"
 
 namespace stint {
 namespace {
@@ -20,6 +21,7 @@ class MpiTransport final : public Transport {
   using Transport::Transport;
 
   Device& device() const override { return cpu_device(); }
+  std::string name() const override { return mpi_version(); }
 
   void start_exchange(std::span<const Transfer> sends,
                       std::span<const Transfer> receives) override {

@@ -1,9 +1,8 @@
 #include <fmt/format.h>
-#include <nccl.h>
 
 #include <cstring>
-#include <thread>
 
+#include "nccl_library.hpp"
 #include "stint/base/link.hpp"
 #include "stint/base/phase.hpp"
 #include "stint/comm/transport.hpp"
@@ -11,29 +10,16 @@
 namespace stint {
 namespace {
 
-std::optional<Error> error_of(ncclResult_t status) {
-  if (status == ncclSuccess || status == ncclInProgress) return std::nullopt;
-  const std::string_view detail = ncclGetLastError(nullptr);
-  // A lost rank, link or GPU is the cluster's failure, not the run's.
-  const bool misuse = status == ncclInvalidArgument || status == ncclInvalidUsage;
-  return Error(fmt::format("NCCL failed: {}{}{}", ncclGetErrorString(status),
-                           detail.empty() ? "" : ": ", detail),
-               misuse ? ExitCode::kFailure : ExitCode::kRunAgain);
-}
-
-void check(ncclResult_t status) {
-  if (const auto error = error_of(status)) throw Error(*error);
-}
-
-/// The communicator does not block, so that the watchdog can abort it at any point. In return, a
-/// call may still be putting its work on the stream when it returns, and nothing may follow it
-/// until that is done.
+/// The communicator is a blocking one, since the other kind starts a thread for each group of
+/// calls. Its calls wait for other ranks' hosts only when they first connect, and never for the
+/// GPU. If one hangs there, the watchdog ends the process without an abort.
 class NcclTransport final : public Transport {
  public:
-  NcclTransport(const Communicator& ranks, std::unique_ptr<Device> gpu)
+  NcclTransport(const Communicator& ranks, std::unique_ptr<Device> gpu, bool peers_hidden)
       : Transport(ranks),
         gpu_(std::move(gpu)),
-        stream_(static_cast<cudaStream_t>(gpu_->native(Stream::kExchange))) {}
+        stream_(static_cast<cudaStream_t>(gpu_->native(Stream::kExchange))),
+        peers_hidden_(peers_hidden) {}
 
   ~NcclTransport() override { NcclTransport::abort(); }
   NcclTransport(const NcclTransport&) = delete;
@@ -43,56 +29,59 @@ class NcclTransport final : public Transport {
     const Phase phase("starting NCCL");
     ncclUniqueId id{};
     const std::string shared = ranks().from_root([&] {
-      check(ncclGetUniqueId(&id));
+      check(nccl_.get_unique_id(&id));
       return std::string(id.internal, sizeof id.internal);
     });
     std::memcpy(id.internal, shared.data(), sizeof id.internal);
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
-    {
-      const std::scoped_lock lock(link_.mutex);
-      check(ncclCommInitRankConfig(&comm_, size(), id, rank(), &config));
-      link_.failure = [this] { return error_of(state()); };
-      link_.abort = [this] { ncclCommAbort(comm_); };
-    }
-    wait_until_issued();
+    const WaitingForRanks waiting;
+    ncclComm_t made = nullptr;
+    check(nccl_.comm_init_rank(&made, size(), id, rank()));
+    const std::scoped_lock lock(link_.mutex);
+    comm_ = made;
+    link_.failure = [this] { return error_of(state()); };
+    link_.abort = [this] { nccl_.comm_abort(comm_); };
   }
 
   Device& device() const override { return *gpu_; }
+  std::string name() const override { return "NCCL " + nccl_version(); }
 
   void start_exchange(std::span<const Transfer> sends,
                       std::span<const Transfer> receives) override {
     start([&] {
       for (const auto& [peer, data] : sends)
-        check(ncclSend(data.data(), data.size(), ncclFloat, peer, comm_, stream_));
+        check(nccl_.send(data.data(), data.size(), ncclFloat, peer, comm_, stream_));
       for (const auto& [peer, data] : receives)
-        check(ncclRecv(data.data(), data.size(), ncclFloat, peer, comm_, stream_));
+        check(nccl_.recv(data.data(), data.size(), ncclFloat, peer, comm_, stream_));
     });
   }
 
   void start_reduce_scatter(std::span<float> buffer) override {
     const size_t piece = buffer.size() / size();
     start([&] {
-      check(ncclReduceScatter(buffer.data(), buffer.data() + (rank() * piece), piece, ncclFloat,
-                              ncclSum, comm_, stream_));
+      check(nccl_.reduce_scatter(buffer.data(), buffer.data() + (rank() * piece), piece, ncclFloat,
+                                 ncclSum, comm_, stream_));
     });
   }
 
   void finish() override { gpu_->order(Stream::kExchange, Stream::kCompute); }
 
   void all_gather(std::span<float> buffer) override {
-    const size_t piece = buffer.size() / size();
+    start([&] { add_all_gather(buffer); });
+    finish();
+  }
+
+  void gather_shards(const Sharding& sharding, std::span<float> flat) override {
     start([&] {
-      check(ncclAllGather(buffer.data() + (rank() * piece), buffer.data(), piece, ncclFloat, comm_,
-                          stream_));
+      for (int64_t i = 0; i < sharding.buckets(); ++i)
+        add_all_gather(part_of(flat, sharding.bucket(i)));
     });
     finish();
   }
 
   void merge(std::span<uint64_t> words) override {
     start([&] {
-      check(ncclAllReduce(words.data(), words.data(), words.size(), ncclUint64, ncclSum, comm_,
-                          stream_));
+      check(nccl_.all_reduce(words.data(), words.data(), words.size(), ncclUint64, ncclSum, comm_,
+                             stream_));
     });
     finish();
   }
@@ -107,49 +96,58 @@ class NcclTransport final : public Transport {
       link_.failure = nullptr;
     }
     ranks().barrier();
-    locked([&] { check(ncclCommFinalize(comm_)); });
-    wait_until_issued();
-    release(ncclCommDestroy);
+    const WaitingForRanks waiting;
+    release(nccl_.comm_destroy);
   }
 
-  void abort() override { release(ncclCommAbort); }
+  void abort() override { release(nccl_.comm_abort); }
 
  private:
-  template <typename Calls>
-  void locked(Calls calls) {
-    const std::scoped_lock lock(link_.mutex);
-    if (comm_ == nullptr) throw Error("NCCL has ended");
-    calls();
+  std::optional<Error> error_of(ncclResult_t status) const {
+    if (status == ncclSuccess) return std::nullopt;
+    const std::string_view detail = nccl_.get_last_error(nullptr);
+    const std::string message = fmt::format("NCCL failed: {}{}{}", nccl_.get_error_string(status),
+                                            detail.empty() ? "" : ": ", detail);
+    if (peers_hidden_ && detail.find("invalid device ordinal") != std::string_view::npos) {
+      return InputError(
+          message +
+          ". Each rank sees only its own GPU, as under --gpus-per-task, and NCCL must "
+          "see all of the node's: give srun --gpu-bind=none");
+    }
+    // A lost rank, link or GPU is the cluster's failure, not the run's.
+    const bool misuse = status == ncclInvalidArgument || status == ncclInvalidUsage;
+    return Error(message, misuse ? ExitCode::kFailure : ExitCode::kRunAgain);
+  }
+
+  void check(ncclResult_t status) const {
+    if (const auto error = error_of(status)) throw Error(*error);
   }
 
   ncclResult_t state() const {
     ncclResult_t state = ncclSuccess;
-    const ncclResult_t status = ncclCommGetAsyncError(comm_, &state);
+    const ncclResult_t status = nccl_.comm_get_async_error(comm_, &state);
     return status == ncclSuccess ? state : status;
   }
 
-  /// This waits for other ranks' hosts only when it first connects to them, and never for the GPU.
-  void wait_until_issued() {
-    const WaitingForRanks waiting;
-    for (ncclResult_t status = ncclInProgress;; std::this_thread::yield()) {
-      link_.stay_if_cut();
-      locked([&] { status = state(); });
-      check(status);
-      if (status == ncclSuccess) return;
-    }
+  void add_all_gather(std::span<float> buffer) const {
+    const size_t piece = buffer.size() / size();
+    check(nccl_.all_gather(buffer.data() + (rank() * piece), buffer.data(), piece, ncclFloat, comm_,
+                           stream_));
   }
 
+  /// Issues the calls as one group, after the work that the compute stream has.
   template <typename Calls>
   void start(Calls calls) {
     gpu_->order(Stream::kCompute, Stream::kExchange);
-    locked([&] {
-      check(ncclGroupStart());
-      const std::exception_ptr failure = failure_of(calls);
-      const ncclResult_t status = ncclGroupEnd();
-      if (failure) std::rethrow_exception(failure);
-      check(status);
-    });
-    wait_until_issued();
+    const WaitingForRanks waiting;
+    link_.stay_if_cut();
+    const std::scoped_lock lock(link_.mutex);
+    if (comm_ == nullptr) throw Error("NCCL has ended");
+    check(nccl_.group_start());
+    const std::exception_ptr failure = failure_of(calls);
+    const ncclResult_t status = nccl_.group_end();
+    if (failure) std::rethrow_exception(failure);
+    check(status);
   }
 
   void release(ncclResult_t (*end)(ncclComm_t)) {
@@ -159,8 +157,10 @@ class NcclTransport final : public Transport {
     if (comm_ != nullptr) end(std::exchange(comm_, nullptr));
   }
 
+  const Nccl& nccl_ = nccl();
   std::unique_ptr<Device> gpu_;
   cudaStream_t stream_;
+  bool peers_hidden_;
   Link& link_ = rank_link();
   ncclComm_t comm_ = nullptr;
 };
@@ -168,15 +168,16 @@ class NcclTransport final : public Transport {
 }  // namespace
 
 std::unique_ptr<Transport> make_nccl_transport(const Communicator& ranks,
-                                               std::unique_ptr<Device> gpu) {
-  auto transport = std::make_unique<NcclTransport>(ranks, std::move(gpu));
+                                               std::unique_ptr<Device> gpu, bool peers_hidden) {
+  ranks.agree(nccl);
+  auto transport = std::make_unique<NcclTransport>(ranks, std::move(gpu), peers_hidden);
   transport->connect();
   return transport;
 }
 
 std::string nccl_version() {
   int code = 0;
-  ncclGetVersion(&code);
+  if (failure_of([&] { nccl().get_version(&code); })) return "";
   return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
 }
 

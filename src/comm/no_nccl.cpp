@@ -3,7 +3,8 @@
 namespace stint {
 
 std::unique_ptr<Transport> make_nccl_transport(const Communicator& /*ranks*/,
-                                               std::unique_ptr<Device> /*gpu*/) {
+                                               std::unique_ptr<Device> /*gpu*/,
+                                               bool /*peers_hidden*/) {
   throw InputError("this stint was built without NCCL");
 }
 

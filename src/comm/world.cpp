@@ -1,5 +1,6 @@
 #include "stint/comm/world.hpp"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -26,7 +27,8 @@ void skip_network_probe_on_one_machine() {
     if (environment(choice)) return;
   }
   set_environment("OMPI_MCA_pml", "ob1");
-  set_environment("OMPI_MCA_btl", OMPI_MAJOR_VERSION >= 5 ? "self,sm" : "self,vader");
+  set_environment("OMPI_MCA_btl",
+                  mpi_version().starts_with("Open MPI v4") ? "self,vader" : "self,sm");
 #endif
 }
 
@@ -56,10 +58,32 @@ int count_nodes(const Communicator& all, const Communicator& node) {
   return count;
 }
 
+/// The one beside the library's `lib`, or `lib/ARCH`, and else the one on PATH.
+std::string matching_mpirun() {
+  const std::filesystem::path folder = mpi_library().parent_path();
+  for (const char* way : {"../bin/mpirun", "../../bin/mpirun"}) {
+    const std::filesystem::path launcher = (folder / way).lexically_normal();
+    if (::access(launcher.c_str(), X_OK) == 0) return launcher;
+  }
+  return "mpirun";
+}
+
 }  // namespace
 
-World::World()
-    : all_(start_mpi()), node_(split_by_node(all_)), node_count_(count_nodes(all_, node_)) {}
+World::World() : World(start_mpi()) {}
+
+World::World(Communicator all)
+    : all_(std::move(all)), node_(split_by_node(all_)), node_count_(count_nodes(all_, node_)) {}
+
+std::optional<World> World::first_ranks(int count) const {
+  auto first = std::make_shared<Communicator::Handle>();
+  const WaitingForRanks waiting;
+  check_mpi(MPI_Comm_split(all_.handle().comm, all_.rank() < count ? 0 : MPI_UNDEFINED, all_.rank(),
+                           &first->comm),
+            "MPI_Comm_split");
+  if (all_.rank() >= count) return std::nullopt;
+  return World(Communicator(first));
+}
 
 void World::finish() const {
   // The launcher kills the others as soon as one rank exits with an error, so none may leave early.
@@ -111,16 +135,17 @@ void check_one_world(const Launcher& launcher, int world_size) {
       "{} started {} tasks, but each is an MPI world of its own. {}", launcher.name, launcher.size,
       launcher.name == "srun"
           ? "Use `srun --mpi=pmix` (`srun --mpi=list` shows what this site has), or mpirun"
-          : "Use the mpirun of the library that Stint was built with, " + mpi_version()));
+          : fmt::format("Use the mpirun of the library that Stint has loaded: {} in {}",
+                        mpi_version(), mpi_library().string())));
 }
 
 std::vector<std::string> local_mpirun(int64_t ranks) {
-  // The launcher that came with the library, unless the program has moved to another machine.
-  const char* launcher = ::access(STINT_MPIEXEC, X_OK) == 0 ? STINT_MPIEXEC : "mpirun";
-  std::vector<std::string> words{launcher, "-n", std::to_string(ranks)};
+  std::vector<std::string> words{matching_mpirun(), "-n", std::to_string(ranks)};
 #if defined(OMPI_MAJOR_VERSION)
   // Unbound, so that ranks can use several cores, and two runs do not both take the first ones.
   words.insert(words.end(), {"--oversubscribe", "--bind-to", "none"});
+  // As in a container. The ranks get no right that this process lacks.
+  if (::geteuid() == 0) words.emplace_back("--allow-run-as-root");
 #endif
   return words;
 }
@@ -130,6 +155,13 @@ std::string mpi_version() {
   int length = 0;
   MPI_Get_library_version(text.data(), &length);
   return split(split(text.data(), '\n').front(), ',').front();
+}
+
+std::filesystem::path mpi_library() {
+  // Not MPI_Init, which a profiler may wrap.
+  Dl_info home{};
+  ::dladdr(reinterpret_cast<void*>(&PMPI_Init), &home);
+  return std::filesystem::weakly_canonical(home.dli_fname);
 }
 
 std::string host_name() {

@@ -29,9 +29,11 @@ std::vector<std::string> warnings_about(const TrainConfig& config, bool on_gpu) 
         "with --sync-bn, a resume gives the same bits only on the same number of ranks");
   if (config.reduce == "native") {
     warnings.emplace_back(
-        "with --reduce native the library chooses the order of the sum, so a resume gives the same "
-        "bits at best on the same ranks, network and --bucket-size");
+        "with --reduce native the library chooses the order of the sum, so a resume may give other "
+        "bits, even on the same ranks");
   }
+  if (on_gpu && config.allow_nondeterministic)
+    warnings.emplace_back("with --allow-nondeterministic, no two launches need give the same bits");
   if (on_gpu) return warnings;
   check_effect("tf32", false, "a CPU");
   if (config.precision == "fp16") warnings.emplace_back("on a CPU, fp16 is slower than fp32");

@@ -192,9 +192,11 @@ void add_device(Table& table) {
             "Autocast over fp32 weights; mixed is fp16 on a GPU and else bf16", &C::precision);
   table.add("tf32", kResult, on_or_off(), "Let a GPU round the operands of fp32 products",
             &C::tf32);
+  table.add("allow-nondeterministic", kFree, on_or_off(),
+            "Let a GPU use kernels that are not repeatable, which gives up the same bits",
+            &C::allow_nondeterministic);
   table.add("reduce", kResult, choice({"ordered", "native"}),
-            "How gradients are summed; with native, another rank count changes the result",
-            &C::reduce);
+            "How gradients are summed; native gives up the same bits after a resume", &C::reduce);
   table.add("bucket-size", kFree, size(),
             "Bytes of gradients that are sent together, else about 25M", &C::bucket_size);
   table.add("ranks gpus", kLaunch, integer(1, 4096),

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <span>
@@ -89,7 +90,10 @@ void register_filters() {
   const H5Z_class2_t lzf{H5Z_CLASS_T_VERS, kLzf, 0, 1, "lzf", nullptr, nullptr, lzf_filter};
   H5Zregister(&lzf);
   // The search stops at a folder that is missing, so this one goes ahead of the library's default.
-  if (const std::string folder = STINT_HDF5_PLUGINS; !folder.empty()) H5PLprepend(folder.c_str());
+  // In a wheel it is relative to the program.
+  const std::filesystem::path folder = STINT_HDF5_PLUGINS;
+  if (folder.empty()) return;
+  H5PLprepend((std::filesystem::read_symlink("/proc/self/exe").parent_path() / folder).c_str());
 }
 
 std::vector<H5Z_filter_t> filters_of(hid_t creation_properties) {

@@ -29,9 +29,18 @@ std::string note_on(const char* side, const SourceInfo& stored, Channels channel
                             shape_text(stored.target.shape));
 }
 
+/// For all sides or none, since one model reads them.
+void leave_norms_to_device(const std::vector<std::shared_ptr<TransformedSource>>& sides,
+                           std::vector<std::string>& notes) {
+  const std::vector<passes::ChannelNorm> norms = sides.front()->last_norms();
+  if (norms.empty() || sides.back()->last_norms() != norms) return;
+  for (const auto& side : sides) side->leave_norms_to_device();
+  notes.emplace_back("samples go to the GPU as bytes, and are normalised there");
+}
+
 }  // namespace
 
-void prepare_samples(RunData& data) {
+void prepare_samples(RunData& data, bool for_gpu) {
   const DataConfig& config = data.resolved;
   struct Side {
     const char* name;
@@ -63,13 +72,15 @@ void prepare_samples(RunData& data) {
         "scale",
         data.byte_inputs ? sides.front().name : sides.back().name);
   }
+  std::vector<std::shared_ptr<TransformedSource>> results;
   for (const Side& side : std::span(sides).first(needed ? sides.size() : 0)) {
     std::shared_ptr<const Source>& source = side.dataset->source;
     const auto result = std::make_shared<TransformedSource>(source, side.transforms, side.channels);
     data.notes.push_back(
         note_on(side.name, source->info(), side.channels, side.transforms, *result));
-    source = result;
+    source = results.emplace_back(result);
   }
+  if (for_gpu && needed) leave_norms_to_device(results, data.notes);
   data.train.varies_by_epoch = true;
 
   const SourceInfo& train = data.train.source->info();
@@ -77,6 +88,7 @@ void prepare_samples(RunData& data) {
   data.info.input = train.input;
   data.info.target = train.target;
   data.info.whole_inputs = train.whole_inputs;
+  data.info.device_norms = train.device_norms;
   if (train.inputs() == validation.inputs() && train.target == validation.target) return;
   throw InputError(fmt::format(
       "training rows have {} inputs and {} targets, but validation rows have {} and {}{}. The "

@@ -60,7 +60,7 @@ class Opener {
     }
     world_.all().agree([&] {
       make_datasets();
-      prepare_samples(data_);
+      prepare_samples(data_, request_.for_gpu);
     });
     data_.identity = json_text(identity_);
     return std::move(data_);

@@ -18,6 +18,12 @@ TransformedSource::TransformedSource(std::shared_ptr<const Source> stored, Trans
   if (!info_.whole_inputs.empty()) info_.whole_inputs.front() = false;
 }
 
+void TransformedSource::leave_norms_to_device() {
+  info_.device_norms = pipeline_.last_norms();
+  pipeline_.give_bytes();
+  info_.input = pipeline_.input();
+}
+
 /// Transforms are for the first input. The others pass by.
 StoredSample TransformedSource::open_first(int64_t row, std::span<std::byte> others) const {
   const SourceInfo& stored = stored_->info();

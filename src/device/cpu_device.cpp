@@ -30,6 +30,13 @@ struct VectorLoop {
     for (int64_t i = range.begin; i < range.end; ++i) found |= test(i) ? 1 : 0;
     return found != 0;
   }
+
+  template <typename Test>
+  void count(Range range, int32_t* total, Test test) const {
+    int32_t own = 0;
+    for (int64_t i = range.begin; i < range.end; ++i) own += test(i) ? 1 : 0;
+    *total += own;
+  }
 };
 
 void run_items(const Pass& pass, Range items) {

@@ -1,14 +1,15 @@
-#include <cublas_v2.h>
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <fmt/ranges.h>
+#include <library_types.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <array>
 #include <cstring>
 
+#include "cuda_event.hpp"
 #include "cuda_grid.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/link.hpp"
 #include "stint/base/phase.hpp"
 #include "stint/base/text.hpp"
 #include "stint/device/gpu.hpp"
@@ -16,25 +17,9 @@
 namespace stint {
 namespace {
 
-void check(cudaError_t status, const char* job) {
-  if (status == cudaSuccess) return;
-  // Or libtorch would take it for the failure of its next kernel.
-  cudaGetLastError();
-  std::string message = fmt::format("the GPU could not {}: {}", job, cudaGetErrorString(status));
-  if (status == cudaErrorMemoryAllocation) throw OutOfMemory(message);
-  if (status == cudaErrorNoKernelImageForDevice)
-    message += ". Build with this GPU among -DSTINT_CUDA_ARCHITECTURES";
-  constexpr int kContained = 226;  // Newer toolkits name it cudaErrorContained.
-  const bool hardware = status == cudaErrorECCUncorrectable ||
-                        status == cudaErrorNvlinkUncorrectable ||
-                        status == cudaErrorDevicesUnavailable ||
-                        status == cudaErrorSystemNotReady || static_cast<int>(status) == kContained;
-  throw Error(message, hardware ? ExitCode::kRunAgain : ExitCode::kFailure);
-}
-
 cudaDeviceProp properties_of(int index) {
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, index), "describe itself");
+  check_cuda(cudaGetDeviceProperties(&properties, index), "describe itself");
   return properties;
 }
 
@@ -44,46 +29,48 @@ using OwnedStream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
 OwnedStream side_stream(bool urgent) {
   int lowest = 0;
   int highest = 0;
-  check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "make a stream");
+  check_cuda(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "make a stream");
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, urgent ? highest : lowest),
-        "make a stream");
+  check_cuda(
+      cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, urgent ? highest : lowest),
+      "make a stream");
   return {stream, cudaStreamDestroy};
 }
 
-class CudaEvent final : public Event {
- public:
-  explicit CudaEvent(const Device& device) : device_(device) {
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
-    event_.reset(event);
-  }
+/// Of the one that libtorch has loaded.
+std::string cublas_version() {
+  using GetProperty = int (*)(libraryPropertyType, int*);
+  const auto get = reinterpret_cast<GetProperty>(::dlsym(RTLD_DEFAULT, "cublasGetProperty"));
+  if (get == nullptr) return "unknown";
+  std::array<int, 3> parts{};
+  for (const libraryPropertyType part : {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL})
+    get(part, &parts.at(part));
+  return fmt::format("{}", fmt::join(parts, "."));
+}
 
-  void record(Stream stream) override {
-    check(cudaEventRecord(event_.get(), handle(stream)), "record an event");
-  }
+std::string version_text_of(int code) {
+  return fmt::format("{}.{}", code / 1000, code % 1000 / 10);
+}
 
-  void hold(Stream stream) const override {
-    check(cudaStreamWaitEvent(handle(stream), event_.get(), 0), "order its streams");
+/// For a failure to count the GPUs. It throws unless that means that there are none.
+std::string why_no_gpus(cudaError_t status) {
+  cudaGetLastError();
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0 || status == cudaErrorStubLibrary) return "this machine has no CUDA driver";
+  if (status == cudaErrorNoDevice) return cudaGetErrorString(status);
+  if (status == cudaErrorInsufficientDriver) {
+    throw InputError(
+        fmt::format("this machine's driver is for CUDA {}, and Stint was built with CUDA {}. "
+                    "Update the driver, "
+                    "build Stint with the older toolkit, or give --device cpu",
+                    version_text_of(driver), cuda_version()));
   }
-
-  void wait() const override {
-    const WaitingForRanks waiting("its GPU or another rank");
-    // A new thread would otherwise take memory on GPU 0.
-    check(cudaSetDevice(device_.gpu_index()), "be chosen");
-    const cudaError_t status = cudaEventSynchronize(event_.get());
-    rank_link().stay_if_cut();
-    check(status, "finish its work");
-  }
-
- private:
-  cudaStream_t handle(Stream stream) const {
-    return static_cast<cudaStream_t>(device_.native(stream));
-  }
-
-  const Device& device_;
-  std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> event_{nullptr, cudaEventDestroy};
-};
+  throw Error(fmt::format("the GPUs are not ready: {} (CUDA error {}). Try again, or on another "
+                          "node; --device cpu does without them",
+                          cudaGetErrorString(status), static_cast<int>(status)),
+              ExitCode::kRunAgain);
+}
 
 /// The compute stream is CUDA's default one, which libtorch uses too. Its caching allocator hands a
 /// freed block to the next tensor of that stream at once, which is safe since the other streams
@@ -100,15 +87,12 @@ class CudaDevice final : public Device {
 
   std::string kind() const override {
     const cudaDeviceProp gpu = properties_of(index_);
-    std::array<int, 3> cublas{};
-    for (const libraryPropertyType part : {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL})
-      cublasGetProperty(part, &cublas.at(part));
     return fmt::format("{}, {} multiprocessors, CUDA {}, cuBLAS {}", gpu.name,
-                       gpu.multiProcessorCount, cuda_version(), fmt::join(cublas, "."));
+                       gpu.multiProcessorCount, cuda_version(), cublas_version());
   }
 
   void run(const Pass& pass) override {
-    check(cuda_grid::launch(pass, handle(Stream::kCompute)), "start a kernel");
+    check_cuda(cuda_grid::launch(pass, handle(Stream::kCompute)), "start a kernel");
   }
 
   std::unique_ptr<Event> make_event() override { return std::make_unique<CudaEvent>(*this); }
@@ -126,6 +110,12 @@ class CudaDevice final : public Device {
     tie_.wait();
   }
 
+  std::unique_ptr<Timeline> make_timeline() override { return make_cuda_timeline(*this); }
+
+  bool failed_assertion() const override {
+    return cudaStreamQuery(handle(Stream::kCompute)) == cudaErrorAssert;
+  }
+
   void* native(Stream stream) const override { return handle(stream); }
 
  private:
@@ -140,14 +130,14 @@ class CudaDevice final : public Device {
                     place == Place::kPinned ? "pinned memory" : "memory");
     void* memory = nullptr;
     if (place == Place::kPinned) {
-      check(cudaMallocHost(&memory, room), job.c_str());
+      check_cuda(cudaMallocHost(&memory, room), job.c_str());
       return {std::memset(memory, 0, room), [](void* pinned) {
                 // Unlike cudaFree, this is not documented to wait for copies that are under way.
                 cudaDeviceSynchronize();
                 cudaFreeHost(pinned);
               }};
     }
-    check(cudaMalloc(&memory, room), job.c_str());
+    check_cuda(cudaMalloc(&memory, room), job.c_str());
     Memory owned(memory, [](void* own) { cudaFree(own); });
     zero_bytes(memory, room);
     synchronise();
@@ -155,11 +145,11 @@ class CudaDevice final : public Device {
   }
 
   void copy_bytes(const void* from, void* to, size_t bytes, Stream stream) override {
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, handle(stream)), "start a copy");
+    check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, handle(stream)), "start a copy");
   }
 
   void zero_bytes(void* to, size_t bytes) override {
-    check(cudaMemsetAsync(to, 0, bytes, handle(Stream::kCompute)), "clear memory");
+    check_cuda(cudaMemsetAsync(to, 0, bytes, handle(Stream::kCompute)), "clear memory");
   }
 
   int index_;
@@ -172,12 +162,8 @@ class CudaDevice final : public Device {
 
 GpuList list_gpus() {
   int count = 0;
-  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
-    cudaGetLastError();
-    int driver = 0;
-    cudaDriverGetVersion(&driver);
-    return {{}, driver == 0 ? "this machine has no CUDA driver" : cudaGetErrorString(status)};
-  }
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess)
+    return {{}, why_no_gpus(status)};
   GpuList list{{}, "CUDA shows none"};
   for (int index = 0; index < count; ++index) {
     const auto id =
@@ -188,12 +174,10 @@ GpuList list_gpus() {
 }
 
 std::unique_ptr<Device> open_gpu(int index) {
-  check(cudaSetDevice(index), "be opened");
+  check_cuda(cudaSetDevice(index), "be opened");
   return std::make_unique<CudaDevice>(index);
 }
 
-std::string cuda_version() {
-  return fmt::format("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
-}
+std::string cuda_version() { return version_text_of(CUDART_VERSION); }
 
 }  // namespace stint

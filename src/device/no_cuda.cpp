@@ -4,7 +4,9 @@
 namespace stint {
 
 GpuList list_gpus() {
-  return {{}, "this stint was built without CUDA. Build one with -DSTINT_CUDA=ON"};
+  return {{},
+          "this stint was built without CUDA. Install the wheel of `./dev wheel --cuda`, or build "
+          "with -DSTINT_CUDA=ON"};
 }
 
 std::unique_ptr<Device> open_gpu(int /*index*/) { throw InputError(list_gpus().why_none); }

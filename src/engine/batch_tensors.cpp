@@ -77,7 +77,8 @@ BatchReader::BatchReader(Device& device, SourceInfo data, std::vector<InputForm>
       data_(std::move(data)),
       inputs_(data_.inputs()),
       forms_(std::move(forms)),
-      loss_(std::move(loss)) {}
+      loss_(std::move(loss)),
+      norms_(device.buffer_of(data_.device_norms)) {}
 
 std::vector<at::Tensor> BatchReader::stored(std::byte* inputs, std::byte* targets, int64_t samples,
                                             at::Device place) const {
@@ -102,8 +103,10 @@ std::vector<at::Tensor> BatchReader::stored(std::byte* inputs, std::byte* target
 
 void BatchReader::check(const Batch& batch) const {
   if (loss_.name != "bce" && std::ranges::none_of(forms_, takes_whole)) return;
-  const std::vector<at::Tensor> values =
+  std::vector<at::Tensor> values =
       stored(batch.inputs.data(), batch.targets.data(), batch.samples, at::kCPU);
+  if (norms_.size() > 0 && takes_whole(forms_[0]))
+    values[0] = normalised(values[0], cpu_device(), data_.device_norms.data());
   if (loss_.name == "bce") check_probabilities(batch, values.back());
   for (size_t i = 0; i < forms_.size(); ++i) {
     if (forms_[i].token_count > 0) {
@@ -114,10 +117,21 @@ void BatchReader::check(const Batch& batch) const {
   }
 }
 
+at::Tensor BatchReader::normalised(const at::Tensor& bytes, Device& device,
+                                   const passes::ChannelNorm* norms) const {
+  at::Tensor result = at::empty(bytes.sizes(), bytes.options().dtype(at::kFloat));
+  const int64_t planes = bytes.size(0) * norms_.size();
+  device.run(passes::NormalisedFloats{bytes.const_data_ptr<uint8_t>(), result.data_ptr<float>(),
+                                      planes, bytes.numel() / planes, norms, norms_.size()});
+  return result;
+}
+
 at::Tensor BatchReader::in_form(const at::Tensor& values, size_t argument) const {
   const InputForm& form = forms_[argument];
   at::Tensor result = values;
-  if (values.scalar_type() == at::kByte && !takes_whole(form)) {
+  if (argument == 0 && norms_.size() > 0) {
+    result = normalised(values, device_, norms_.data());
+  } else if (values.scalar_type() == at::kByte && !takes_whole(form)) {
     result = at::empty(values.sizes(), values.options().dtype(at::kFloat));
     device_.run(passes::UnitFloats{values.const_data_ptr<uint8_t>(), result.data_ptr<float>(),
                                    values.numel()});

@@ -27,6 +27,9 @@ class BatchReader {
   /// Each input as it is stored, and then the targets.
   std::vector<at::Tensor> stored(std::byte* inputs, std::byte* targets, int64_t samples,
                                  at::Device place) const;
+  /// Applies `SourceInfo::device_norms`, which `norms` holds on that device.
+  at::Tensor normalised(const at::Tensor& bytes, Device& device,
+                        const passes::ChannelNorm* norms) const;
   at::Tensor in_form(const at::Tensor& values, size_t argument) const;
 
   Device& device_;
@@ -34,6 +37,7 @@ class BatchReader {
   std::vector<TensorSpec> inputs_;
   std::vector<InputForm> forms_;
   LossConfig loss_;
+  Buffer<passes::ChannelNorm> norms_;
 };
 
 }  // namespace stint

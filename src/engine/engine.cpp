@@ -14,7 +14,8 @@
 #include "stint/model/registered_models.hpp"
 #include "stint/ops/precision.hpp"
 #include "stint/ops/sync_batch_norm.hpp"
-#include "torch_device.hpp"
+#include "torch_errors.hpp"
+#include "torch_start.hpp"
 
 namespace stint {
 namespace {
@@ -27,8 +28,6 @@ void seed_generator(at::Device device, uint64_t seed) {
 
 std::unique_ptr<Network> build_network(const EngineConfig& config, const SourceInfo& data,
                                        at::Device device) {
-  // Tensors that wrap the device's memory would not start libtorch's side of it.
-  at::globalContext().lazyInitDevice(device.type());
   seed_generator(at::kCPU, config.seed);
   return make_network({config.model, data, device, config.batch_size, config.loss.name == kOwnLoss,
                        config.validates, config.sync_bn});
@@ -39,20 +38,6 @@ at::ScalarType type_of(const std::string& precision) {
   return precision == "bf16" ? at::kBFloat16 : at::kHalf;
 }
 
-/// libtorch's `what` holds a stack trace, which is no use to someone who trains a model.
-template <typename Work>
-auto with_plain_errors(Work work) {
-  try {
-    return work();
-  } catch (const c10::OutOfMemoryError& error) {
-    // After its figures comes advice for Python programs.
-    const std::string text = error.what_without_backtrace();
-    throw OutOfMemory(text.substr(0, text.find(". If reserved but")));
-  } catch (const c10::Error& error) {
-    throw Error(error.what_without_backtrace());
-  }
-}
-
 }  // namespace
 
 class Engine::Impl {
@@ -61,7 +46,7 @@ class Engine::Impl {
       : config_(std::move(config)),
         classes_(data.classes),
         device_(device),
-        place_(torch_device(device)),
+        place_(open_torch_device(device)),
         network_(build_network(config_, data, place_)),
         memory_(network_->tensors(), device, config_.ranks, config_.bucket_bytes),
         batches_(device, data, network_->inputs(), config_.loss),
@@ -88,10 +73,12 @@ class Engine::Impl {
   void rehearse(const DeviceBatch& batch) {
     const Buffer<passes::Score> score = device_.buffer<passes::Score>(1);
     const ScorePlace place{score.data(), &score.data()->lacked_variance};
-    if (!loss_of(batch, 0, /*training=*/true, place).requires_grad())
-      throw InputError("the loss depends on no parameter that trains");
+    const at::Tensor loss = loss_of(batch, 0, /*training=*/true, place);
+    if (!loss.requires_grad()) throw InputError("the loss depends on no parameter that trains");
+    gradients_.backward(loss, 1, nullptr);
     const at::NoGradGuard no_grad;
     if (config_.validates) loss_of(batch, 0, /*training=*/false, place);
+    device_.synchronise();
   }
 
   at::Tensor loss_of(const DeviceBatch& batch, uint64_t key, bool training, ScorePlace into) {

@@ -4,11 +4,29 @@
 
 #include <algorithm>
 
+#include "stint/model/loss.hpp"
+
 namespace stint {
 namespace {
 
 /// Enough to keep a GPU busy, and few enough for one thread to add up.
 constexpr int64_t kMostWays = 4096;
+
+at::Tensor places_of_labels(Device& device, const at::Tensor& scores, const at::Tensor& labels) {
+  const int64_t classes = scores.size(1);
+  const int64_t pixels = labels.numel() / scores.size(0);
+  at::Tensor places = at::empty({labels.numel()}, scores.options().dtype(at::kInt));
+  const std::span<int32_t> room(places.data_ptr<int32_t>(), labels.numel());
+  device.zero(room);
+  const auto run = [&]<int Team>() {
+    device.run(passes::PlaceLabels<Team>{scores.const_data_ptr<float>(),
+                                         labels.const_data_ptr<int64_t>(), labels.numel(), classes,
+                                         pixels, room.data()});
+  };
+  const bool wide = device.is_gpu() && pixels == 1 && classes >= passes::kWideTeam;
+  wide ? run.template operator()<passes::kWideTeam>() : run.template operator()<1>();
+  return places;
+}
 
 }  // namespace
 
@@ -17,7 +35,9 @@ Scorer::Scorer(Device& device, LossConfig loss)
 
 void Scorer::score(const at::Tensor& mean_loss, const at::Tensor& outputs,
                    const at::Tensor& targets, ScorePlace into) {
-  const at::Tensor scores = outputs.detach().contiguous();
+  const at::Tensor rows =
+      targets.is_floating_point() ? at::Tensor() : as_label_rows(outputs.detach());
+  const at::Tensor scores = (rows.defined() ? rows : outputs.detach()).contiguous();
   const int64_t count = targets.numel();
   passes::FoldScore fold{.partial = partial_.data(),
                          .ways = std::min(count, kMostWays),
@@ -34,9 +54,9 @@ void Scorer::score(const at::Tensor& mean_loss, const at::Tensor& outputs,
                                    fold.ways, partial_.data()});
     if (!binary && fold.targets_per_sample == 1) fold.targets = targets.const_data_ptr<float>();
   } else {
-    device_.run(passes::CountLabels{fold.outputs, targets.const_data_ptr<int64_t>(), count,
-                                    scores.numel() / count, fold.targets_per_sample, fold.ways,
-                                    partial_.data()});
+    const at::Tensor places = places_of_labels(device_, scores, targets);
+    device_.run(
+        passes::CountLabels{places.const_data_ptr<int32_t>(), count, fold.ways, partial_.data()});
   }
   device_.run(fold);
 }

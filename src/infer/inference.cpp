@@ -34,7 +34,7 @@ Inference::Inference(const World& world, const InferenceRequest& request)
 
   const Phase phase("building the model");
   ranks_.agree([&] {
-    configure_compute(static_cast<int>(settings.threads.value_or(1)), settings.tf32);
+    configure_compute(compute_settings(settings, transport_->device()));
     FileSystem& files = posix_file_system();
     const SafetensorsReader file(files, weights_.file);
     build_engine(data_.info);
@@ -52,6 +52,7 @@ void Inference::load_data(const World& world, bool needs_targets) {
   const RunRecord& record = weights_.record;
   DataRequest request{config().data, target_kind_of(config().loss), config().lanes(),
                       json_text(record.data)};
+  request.for_gpu = transport_->device().is_gpu();
   request.validates_all = weights_.uses_all_data;
   if (!needs_targets && weights_.uses_all_data) request.kind = TargetKind::kNone;
   data_ = load_run_data(world, request, stop_if_signalled);

@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <filesystem>
 #include <thread>
 
 #include "stint/base/environment.hpp"
@@ -17,6 +16,7 @@
 #include "stint/io/file_system.hpp"
 #include "stint/io/process_table.hpp"
 #include "stint/io/subprocess.hpp"
+#include "stint/jobs/own_program.hpp"
 #include "stint/preempt/signals.hpp"
 
 namespace stint {
@@ -43,7 +43,7 @@ pid_t start_detached(const std::vector<std::string>& words) {
 
 int run_local_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
   std::vector<std::string> words = local_mpirun(ranks);
-  words.push_back(std::filesystem::read_symlink("/proc/self/exe"));
+  words.push_back(own_program());
   words.insert(words.end(), arguments.begin(), arguments.end());
   const Descriptor code_file(::memfd_create("stint-exit-code", MFD_CLOEXEC));
   const std::string code_path = fmt::format("/proc/{}/fd/{}", ::getpid(), code_file.get());

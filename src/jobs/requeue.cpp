@@ -20,6 +20,8 @@ RequeueDecision give_up(FileSystem& files, const Path& run, const std::string& r
 RequeueDecision judge(FileSystem& files, const TrainConfig& config, int code) {
   const Path run = config.run_dir;
   const auto is = [&](ExitCode expected) { return code == static_cast<int>(expected); };
+  if (has_lasting_failure(files, run))
+    return {false, "another launch would fail alike; see the log"};
   const bool crashed = launch_is_open(files, run);
   if (is(ExitCode::kBadInput) || is(ExitCode::kRunDirectory) || is(ExitCode::kDiverged) ||
       (is(ExitCode::kFailure) && !crashed)) {

@@ -12,6 +12,7 @@
 #include "stint/config/yaml.hpp"
 #include "stint/io/subprocess.hpp"
 #include "stint/jobs/batch_script.hpp"
+#include "stint/jobs/own_program.hpp"
 #include "stint/jobs/run_status.hpp"
 #include "stint/preempt/launch_counter.hpp"
 #include "stint/preempt/stop_watcher.hpp"
@@ -114,7 +115,7 @@ class Dispatch {
       lines = fmt::format("#SBATCH --array={}{}\n", array_ranges(tasks_),
                           submission_.throttle ? fmt::format("%{}", *submission_.throttle) : "");
     }
-    const Path program = std::filesystem::read_symlink("/proc/self/exe");
+    const Path program = own_program();
     lines +=
         fmt::format("\n# Submitted with: {}\ncd {} || exit\nPATH={}:$PATH\n",
                     shell_words(command()), shell_quote(std::filesystem::current_path().string()),

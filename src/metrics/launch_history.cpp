@@ -17,6 +17,7 @@ LaunchHistory LaunchHistory::read(FileSystem& files, const Path& run_directory) 
         history.inherited_seconds = field_of<double>(record, "training_seconds");
       history.ranks = field_of<int64_t>(record, "ranks");
       history.job_id = field_of<std::string>(record, "job_id");
+      history.on_gpus = field_of<std::string>(record, "device") == "cuda";
       history.stop.reset();
       began = field_of<double>(record, "allocated_since");
       const Json predecessor = record.value("predecessor", Json());

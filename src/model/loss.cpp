@@ -19,9 +19,10 @@ at::Tensor cross_entropy(const LossConfig& config, Outcome outputs, Outcome targ
   constexpr int64_t kNoLabel = -100;
   // A GPU would add up a loss per pixel in no fixed order.
   const bool per_pixel = outputs.dim() > 2;
+  const at::Tensor rows = as_label_rows(outputs);
   const at::Tensor loss = at::cross_entropy_loss(
-      outputs, targets, {}, per_pixel ? at::Reduction::None : at::Reduction::Mean, kNoLabel,
-      config.label_smoothing);
+      rows.defined() ? rows : outputs, rows.defined() ? targets.flatten() : targets, {},
+      per_pixel ? at::Reduction::None : at::Reduction::Mean, kNoLabel, config.label_smoothing);
   return per_pixel ? loss.mean() : loss;
 }
 
@@ -71,6 +72,13 @@ std::vector<std::string> metrics_of(const LossConfig& loss) {
 at::Tensor transform_targets(const LossConfig& config, const at::Tensor& targets) {
   return config.target_transform == "signed-log" ? targets.abs().log1p_().copysign_(targets)
                                                  : targets;
+}
+
+at::Tensor as_label_rows(const at::Tensor& outputs) {
+  // With fewer, a row is too short for the vector units.
+  constexpr int64_t kManyClasses = 16;
+  if (outputs.dim() < 3 || outputs.stride(1) != 1 || outputs.size(1) < kManyClasses) return {};
+  return outputs.movedim(1, -1).flatten(0, -2);
 }
 
 at::Tensor mean_loss(const LossConfig& config, const at::Tensor& outputs,

@@ -53,6 +53,9 @@ struct Node {
   std::function<void(const torch::jit::Stack&, const std::function<void(size_t)>&)> enter = nullptr;
   /// Whether its result was a batch of images with their channels last, when it was exported.
   bool channels_last = false;
+  /// The axes of its first result, from the outermost in memory, when it was exported. Empty if
+  /// that result was not dense.
+  std::vector<int64_t> axis_order = {};
   /// Slots that nothing later needs.
   std::vector<int> last_uses = {};
 

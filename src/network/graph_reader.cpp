@@ -3,6 +3,9 @@
 #include <ATen/autocast_mode.h>
 #include <fmt/format.h>
 
+#include <numeric>
+#include <ranges>
+
 #include "stint/base/error.hpp"
 #include "stint/base/text.hpp"
 #include "stint/ops/precision.hpp"
@@ -27,15 +30,40 @@ std::string source_of(const Tree& node) {
   return last.substr(0, 200);
 }
 
-bool gives_channels_last(const Tree& graph, const Tree& node) {
-  const Tree& outputs = node.at("outputs");
-  if (outputs.empty() || !outputs[0].contains("as_tensor")) return false;
+/// The example's, where they are symbolic. 0 stands for one that the example does not tell.
+std::vector<int64_t> example_values(const Tree& values) {
+  std::vector<int64_t> result;
+  for (const Tree& value : values) {
+    const Tree& known = value.contains("as_expr") ? value["as_expr"].value("hint", Tree()) : value;
+    result.push_back(known.is_object() ? known.value("as_int", int64_t{0}) : 0);
+  }
+  return result;
+}
+
+/// Empty unless the tensor is dense.
+std::vector<int64_t> axis_order_of(const std::vector<int64_t>& sizes,
+                                   const std::vector<int64_t>& strides) {
+  std::vector<int64_t> order(sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return strides.at(axis); });
+  int64_t inner = 1;
+  for (const int64_t axis : std::views::reverse(order)) {
+    if (sizes[axis] < 1 || (sizes[axis] > 1 && strides[axis] != inner)) return {};
+    inner *= sizes[axis];
+  }
+  return order;
+}
+
+void read_layout(const Tree& graph, const Tree& fields, Node& node) {
+  const Tree& outputs = fields.at("outputs");
+  if (outputs.empty() || !outputs[0].contains("as_tensor")) return;
   const Tree& values = graph.at("tensor_values");
   const auto found = values.find(outputs[0]["as_tensor"].at("name").get<std::string>());
-  if (found == values.end()) return false;
+  if (found == values.end()) return;
   const Tree& strides = found->at("strides");
   const auto is_one = [&](size_t axis) { return strides[axis].value("as_int", int64_t{0}) == 1; };
-  return strides.size() == 4 && is_one(1) && !is_one(3);
+  node.channels_last = strides.size() == 4 && is_one(1) && !is_one(3);
+  node.axis_order = axis_order_of(example_values(found->at("sizes")), example_values(strides));
 }
 
 /// "torch.ops.aten.add.Tensor"
@@ -71,7 +99,7 @@ class Reader {
       if (node.target == "torch.ops.aten._assert_tensor_metadata.default") continue;
       try {
         read_node(fields, scope, node);
-        node.channels_last = gives_channels_last(graph, fields);
+        read_layout(graph, fields, node);
       } catch (const InputError&) {
         throw;
       } catch (const std::exception& error) {
@@ -206,8 +234,10 @@ class Reader {
     Operand result{.type = typed ? type : nullptr};
     if (type && !typed) throw Error("it has a list where its operator takes " + type->str());
     const c10::TypePtr element = typed ? type->containedType(0) : nullptr;
-    const std::string element_kind =
-        kind.ends_with("_lists") ? "as_ints" : kind.substr(0, kind.size() - 1);
+    // "as_float_lists" holds "as_floats", which holds "as_float".
+    const std::string element_kind = kind.ends_with("_lists")
+                                         ? kind.substr(0, kind.rfind('_')) + "s"
+                                         : kind.substr(0, kind.size() - 1);
     for (const Tree& value : values)
       result.items.push_back(operand(value.is_object() ? value : Tree{{element_kind, value}},
                                      element, scope, defines));

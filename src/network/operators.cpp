@@ -1,5 +1,7 @@
 #include "operators.hpp"
 
+#include <ATen/Context.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -52,6 +54,11 @@ T floor_divide(T a, T b) {
   }
 }
 
+int64_t shift_of(int64_t bits) {
+  if (bits < 0 || bits > 62) throw Error("the model shifts a size by " + std::to_string(bits));
+  return bits;
+}
+
 Call rounding(double (*round)(double)) {
   return on_reals([round](double x, double) { return static_cast<int64_t>(round(x)); });
 }
@@ -70,6 +77,15 @@ std::string why_forbidden(const c10::FunctionSchema& schema) {
   return space.find("c10d") != std::string::npos || space == "symm_mem"
              ? "talks to other processes, which is Stint's job"
              : "";
+}
+
+std::optional<bool> setting_for(const std::string& argument) {
+  const at::Context& context = at::globalContext();
+  if (argument == "cudnn_enabled") return true;
+  if (argument == "benchmark") return context.benchmarkCuDNN();
+  if (argument == "deterministic") return context.deterministicCuDNN();
+  if (argument == "allow_tf32") return context.allowTF32CuDNN();
+  return std::nullopt;
 }
 
 bool is_training_flag(const std::string& argument) {
@@ -96,6 +112,8 @@ Call number_function(const std::string& target) {
       {"_operator.ge", on_numbers(std::greater_equal())},
       {"_operator.and_", on_wholes(std::bit_and())},
       {"_operator.or_", on_wholes(std::bit_or())},
+      {"_operator.lshift", on_wholes([](int64_t a, int64_t b) { return a << shift_of(b); })},
+      {"_operator.rshift", on_wholes([](int64_t a, int64_t b) { return a >> shift_of(b); })},
       {"math.trunc", rounding(std::trunc)},
       {"math.floor", rounding(std::floor)},
       {"math.ceil", rounding(std::ceil)},

@@ -4,6 +4,7 @@
 #include <ATen/core/stack.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace stint {
@@ -13,6 +14,10 @@ using Call = std::function<void(torch::jit::Stack&)>;
 
 /// Why a model may not use an operator, or empty if it may.
 std::string why_forbidden(const c10::FunctionSchema& schema);
+
+/// The run's own value for an argument in which a saved model holds a setting of cuDNN's, as it was
+/// where the model was traced. Nothing for other arguments.
+std::optional<bool> setting_for(const std::string& argument);
 
 /// Whether an argument of this name tells an operator that the model is training.
 bool is_training_flag(const std::string& argument);

@@ -53,9 +53,29 @@ Call free_call(const Node& node) {
   };
 }
 
+void use_own_settings(Node& node) {
+  if (!node.op || !node.target.starts_with("torch.ops.aten.")) return;
+  for (size_t i = 0; i < node.arguments.size(); ++i) {
+    if (const auto value = setting_for(node.op->schema().arguments()[i].name()))
+      node.arguments[i] = {*value};
+  }
+}
+
+/// Export drops a `contiguous` that had nothing to do. But a GPU's kernels, attention above all,
+/// may lay their results out otherwise, and a later `view` would then fail.
+void keep_exported_layout(Node& node) {
+  if (!node.op || node.axis_order.size() < 2 ||
+      node.op->schema().returns()[0].alias_info() != nullptr)
+    return;
+  node.call = [call = node.call, order = node.axis_order](Stack& s) {
+    call(s);
+    const Tensor& result = s[0].toTensor();
+    if (result.dim() != std::ssize(order) || result.permute(order).is_contiguous()) return;
+    s[0] = at::empty_permuted(result.sizes(), order, result.options()).copy_(result);
+  };
+}
+
 void replace_call(Node& node, bool needs_layout) {
-  // An export on a processor turns this off.
-  if (Operand* flag = node.argument("cudnn_enabled")) *flag = {true};
   if (node.calls("linear.default")) {
     node.call = [needs_layout](Stack& s) {
       if (needs_layout) s[0] = s[0].toTensor().contiguous();
@@ -97,7 +117,11 @@ Tensor run_batch_norm(const Stack& arguments, const Tensor& residual, bool relu)
 }
 
 void use_own_operators(Graph& graph, bool needs_layout) {
-  graph.body.for_each_node([&](Node& node) { replace_call(node, needs_layout); });
+  graph.body.for_each_node([&](Node& node) {
+    use_own_settings(node);
+    replace_call(node, needs_layout);
+    if (needs_layout) keep_exported_layout(node);
+  });
 }
 
 }  // namespace stint::graph

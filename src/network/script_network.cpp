@@ -32,6 +32,17 @@ void retarget(jit::Node& node, at::Device device) {
   }
 }
 
+void use_own_settings(jit::Node& node) {
+  const c10::FunctionSchema* schema = node.kind().is_aten() ? node.maybeSchema() : nullptr;
+  for (size_t i = 0;
+       schema != nullptr && i < std::min(schema->arguments().size(), node.inputs().size()); ++i) {
+    const std::optional<bool> value = setting_for(schema->arguments()[i].name());
+    if (!value) continue;
+    const jit::WithInsertPoint before(&node);
+    node.replaceInput(i, node.owningGraph()->insertConstant(*value));
+  }
+}
+
 void check_node(const jit::Node& node, const NetworkRequest& request) {
   const auto refuse = [&](const std::string& problem) {
     throw InputError(fmt::format("{}: {}", request.config.name, problem));
@@ -98,6 +109,7 @@ class ScriptNetwork final : public Network {
     jit::Inline(*forward.graph());
     for_each_node(forward.graph()->block(), [&](jit::Node& node) {
       retarget(node, request.device);
+      use_own_settings(node);
       check_node(node, request);
     });
     list_tensors();

@@ -1,3 +1,5 @@
+#include <ATen/autocast_mode.h>
+
 #include "stint/kernels/products.hpp"
 #include "stint/ops/gradient_slots.hpp"
 #include "stint/ops/ops.hpp"
@@ -90,15 +92,34 @@ Tensor own_convolution(const Tensor& input, const Tensor& weight, const Tensor& 
 
 }  // namespace
 
+std::pair<Tensor, Tensor> in_one_layout(const Tensor& input, const Tensor& weight) {
+  if (input.dim() != 4 || weight.dim() != 4 || input.scalar_type() == at::kDouble)
+    return {input, weight};
+  const at::DeviceType device = input.device().type();
+  const bool narrow = at::autocast::is_autocast_enabled(device);
+  const auto format =
+      narrow || at::globalContext().allowTF32CuDNN() ? kChannelsLast : at::MemoryFormat::Contiguous;
+  const auto arranged = [&](const Tensor& values) {
+    const at::ScalarType type =
+        narrow ? at::autocast::get_autocast_dtype(device) : values.scalar_type();
+    return values.to(type, /*non_blocking=*/false, /*copy=*/false, format);
+  };
+  return {arranged(input), arranged(weight)};
+}
+
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Window& window) {
   const auto libtorchs = [&](const Tensor& x, const Tensor& w, const Tensor& b) {
     return at::conv2d(x, w, b, window.stride, window.padding, window.dilation, window.groups);
   };
+  if (!input.is_cpu()) {
+    const auto [x, w] = in_one_layout(input, weight);
+    return libtorchs(x, w, bias);
+  }
   const auto in_fp32 = [&](const Tensor& x, const Tensor& w, const Tensor& b) {
     return is_plain(x) && suits_convolution(x, w, b, window) ? own_convolution(x, w, b, window)
                                                              : libtorchs(x, w, b);
   };
-  // On a processor this one is for bfloat16. The weights are rounded as they are laid out for it.
+  // This one is for bfloat16. The weights are rounded as they are laid out for it.
   const auto native = [&](const Tensor& x, const Tensor& w, const Tensor& b) {
     return suits_convolution(x, w, b, window) ? own_convolution(x.to(at::kBFloat16), w, b, window)
                                               : libtorchs(x, w, b);

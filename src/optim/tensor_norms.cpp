@@ -4,6 +4,10 @@ namespace stint {
 
 using passes::kBlock;
 
+constexpr int64_t kMostVectors = 2;
+/// How many sums one thread adds.
+constexpr int64_t kFanIn = 64;
+
 std::vector<passes::Stretch> cut_stretches(std::span<const passes::Stretch> stretches,
                                            int64_t most) {
   std::vector<passes::Stretch> cut;
@@ -22,7 +26,6 @@ TensorNorms::TensorNorms(Device& device, const FlatLayout& layout,
     : device_(device),
       merge_(std::move(merge)),
       stretches_(device.buffer_of(cut_stretches(own, kBlock))) {
-  constexpr int64_t kMostVectors = 2;
   std::vector<Range> blocks;
   std::vector<int64_t> shifts;
   for (const Segment& segment : layout.segments()) {
@@ -30,10 +33,25 @@ TensorNorms::TensorNorms(Device& device, const FlatLayout& layout,
     blocks.push_back({block_count_, shifts.back() + divide_up(segment.elements.end, kBlock)});
     block_count_ = blocks.back().end;
   }
-  blocks_ = device.buffer_of(blocks);
   shifts_ = device.buffer_of(shifts);
   sums_ = device.buffer<double>(kMostVectors * block_count_);
-  squares_ = device.buffer<double>(kMostVectors * blocks_.size());
+  plan_tree(std::move(blocks));
+}
+
+void TensorNorms::plan_tree(std::vector<Range> tensors) {
+  std::vector<Range> runs;
+  do {
+    runs.clear();
+    for (Range& tensor : tensors) {
+      const int64_t first = std::ssize(runs);
+      // A tensor with no elements gets one empty run.
+      for (int64_t at = tensor.begin; at == tensor.begin || at < tensor.end; at += kFanIn)
+        runs.push_back({at, std::min(tensor.end, at + kFanIn)});
+      tensor = {first, std::ssize(runs)};
+    }
+    levels_.push_back(
+        {device_.buffer_of(runs), device_.buffer<double>(kMostVectors * std::ssize(runs))});
+  } while (runs.size() > tensors.size());
 }
 
 std::span<const double> TensorNorms::squares(
@@ -46,11 +64,14 @@ std::span<const double> TensorNorms::squares(
   }
   merge_({reinterpret_cast<uint64_t*>(sums.data()), sums.size()});
   for (int64_t i = 0; i < std::ssize(vectors); ++i) {
-    device_.run(passes::TensorSquares{blocks_.data(), blocks_.size(),
-                                      sums.data() + (i * block_count_),
-                                      squares_.data() + (i * blocks_.size())});
+    const double* below = sums.data() + (i * block_count_);
+    for (const Level& level : levels_) {
+      double* own = level.sums.data() + (i * level.runs.size());
+      device_.run(passes::RangeSums{level.runs.data(), level.runs.size(), below, own});
+      below = own;
+    }
   }
-  return squares_.span().first(vectors.size() * blocks_.size());
+  return levels_.back().sums.span().first(vectors.size() * shifts_.size());
 }
 
 }  // namespace stint

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "stint/base/text.hpp"
+#include "stint/preempt/slurm.hpp"
 
 namespace stint {
 namespace {
@@ -10,6 +11,8 @@ namespace {
 /// Each holds the furthest checkpoint's name and a count. The first may hold a verdict instead.
 constexpr const char* kLaunchesFile = ".launches";
 constexpr const char* kRequeuesFile = ".requeues";
+/// A symlink whose target names the job. Of several ranks, only one can make it.
+constexpr const char* kFailedJobLink = ".failed-job";
 constexpr std::string_view kFailurePrefix = "failed: ";
 constexpr std::string_view kQueued = "queued";
 
@@ -28,6 +31,7 @@ std::optional<int64_t> count_at(FileSystem& files, const Path& path, const std::
 
 void count_launch(FileSystem& files, CheckpointStore& store, const Path& run_directory,
                   int64_t limit) {
+  if (files.exists(run_directory / kFailedJobLink)) store.withdraw(kFailedJobLink);
   const std::string furthest = furthest_name(files, run_directory);
   const int64_t failed = count_at(files, run_directory / kLaunchesFile, furthest).value_or(0);
   if (failed >= limit) {
@@ -74,6 +78,18 @@ std::optional<std::string> recorded_failure(FileSystem& files, const Path& run_d
   const std::string text = files.read_note(run_directory / kLaunchesFile);
   if (!text.starts_with(kFailurePrefix)) return std::nullopt;
   return text.substr(kFailurePrefix.size());
+}
+
+bool record_lasting_failure(FileSystem& files, const Path& run_directory,
+                            const std::string& reason) {
+  const Path link = run_directory / kFailedJobLink;
+  if (failure_of([&] { files.make_link("job-" + own_job_id(), link); })) return !files.exists(link);
+  failure_of([&] { record_failure(files, run_directory, reason); });
+  return true;
+}
+
+bool has_lasting_failure(FileSystem& files, const Path& run_directory) {
+  return files.read_link(run_directory / kFailedJobLink) == Path("job-" + own_job_id());
 }
 
 void record_queued(FileSystem& files, const Path& run_directory) {

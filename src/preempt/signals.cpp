@@ -20,6 +20,11 @@ void install_signal_handlers() {
   action.sa_handler = note_signal;
   action.sa_flags = SA_RESTART;
   for (const StopSignal& signal : kStopSignals) ::sigaction(signal.number, &action, nullptr);
+  // The wheel's script holds them back until now.
+  sigset_t held;
+  sigemptyset(&held);
+  for (const StopSignal& signal : kStopSignals) sigaddset(&held, signal.number);
+  ::sigprocmask(SIG_UNBLOCK, &held, nullptr);
   action.sa_handler = SIG_IGN;
   for (const int number : {SIGPIPE, SIGXFSZ}) ::sigaction(number, &action, nullptr);
 }

@@ -11,14 +11,6 @@
 namespace stint {
 namespace {
 
-std::string own_job_id() {
-  const auto array = environment_integer("SLURM_ARRAY_JOB_ID");
-  const auto task = environment_integer("SLURM_ARRAY_TASK_ID");
-  if (array && task) return fmt::format("{}_{}", *array, *task);
-  const auto job = environment_integer("SLURM_JOB_ID");
-  return job ? std::to_string(*job) : "";
-}
-
 /// Slurm writes 0 or a word for a time that it does not know.
 std::optional<double> time_from(std::string_view text) {
   const auto time = parse_real(text);
@@ -38,6 +30,14 @@ void ask_squeue(SlurmJob& job) {
 }
 
 }  // namespace
+
+std::string own_job_id() {
+  const auto array = environment_integer("SLURM_ARRAY_JOB_ID");
+  const auto task = environment_integer("SLURM_ARRAY_TASK_ID");
+  if (array && task) return fmt::format("{}_{}", *array, *task);
+  const auto job = environment_integer("SLURM_JOB_ID");
+  return job ? std::to_string(*job) : "";
+}
 
 SlurmJob SlurmJob::detect() {
   SlurmJob job{own_job_id(), time_from(environment("SLURM_JOB_START_TIME").value_or("")),

@@ -23,12 +23,15 @@ namespace {
 /// lingers.
 void see_that_mpirun_ends() {
   constexpr int kGraceMilliseconds = 10'000;
+  // The same on every architecture. The headers that the wheel is built with are older.
+  constexpr long kPidfdOpen = 434;
+  constexpr long kPidfdSendSignal = 424;
   if (environment_integer("OMPI_COMM_WORLD_LOCAL_SIZE") ==
       environment_integer("OMPI_COMM_WORLD_SIZE"))
     return;
   const pid_t parent = ::getppid();
 
-  const auto handle = static_cast<int>(::syscall(SYS_pidfd_open, parent, 0));
+  const auto handle = static_cast<int>(::syscall(kPidfdOpen, parent, 0));
   std::string program;
   std::ifstream(fmt::format("/proc/{}/comm", parent)) >> program;
   if (handle < 0 || (program != "mpirun" && program != "prterun" && program != "orterun")) return;
@@ -39,7 +42,7 @@ void see_that_mpirun_ends() {
   for (int other = 1; other < 4096; ++other) ::close(other);  // mpirun waits for its ranks' pipes.
   pollfd ended{0, POLLIN, 0};
   if (::poll(&ended, 1, kGraceMilliseconds) == 0)
-    ::syscall(SYS_pidfd_send_signal, 0, SIGKILL, nullptr, 0);
+    ::syscall(kPidfdSendSignal, 0, SIGKILL, nullptr, 0);
   ::_exit(0);
 }
 

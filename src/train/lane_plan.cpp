@@ -84,6 +84,11 @@ void settle_lanes_and_threads(const World& world, FileSystem& files, const Json*
   config.threads = threads;
 }
 
+ComputeSettings compute_settings(const TrainConfig& config, const Device& device) {
+  return {static_cast<int>(config.threads.value_or(1)), config.tf32,
+          !(device.is_gpu() && config.allow_nondeterministic)};
+}
+
 void advising_on_memory(const TrainConfig& config, const std::function<void()>& work) {
   try {
     work();

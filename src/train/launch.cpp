@@ -1,10 +1,14 @@
 #include "stint/train/launch.hpp"
 
+#include <thread>
+
 #include "stint/base/log.hpp"
 #include "stint/base/phase.hpp"
 #include "stint/base/text.hpp"
+#include "stint/comm/gpu_choice.hpp"
 #include "stint/config/options.hpp"
 #include "stint/config/yaml.hpp"
+#include "stint/preempt/launch_counter.hpp"
 #include "stint/preempt/slurm.hpp"
 #include "stint/train/launch_log.hpp"
 #include "stint/train/limits.hpp"
@@ -36,7 +40,53 @@ class Launch {
     if (Transport* transport = run_.transport()) transport->close();
   }
 
+  /// Ends the job if this rank's GPU has failed an assertion. That breaks every later call, so the
+  /// ranks cannot agree on it, and whatever was thrown is only a consequence.
+  void abort_on_failed_assertion() const {
+    const Transport* transport = run_.transport();
+    if (transport == nullptr || !transport->device().failed_assertion()) return;
+    const std::string reason = fmt::format(
+        "{}, a kernel failed an assertion on the GPU. Most often an index, such as a label or a "
+        "token, is out of range. The same command with --device cpu names the operator",
+        place_in_run());
+    if (!directory_ || record_lasting_failure(files_, directory_->path(), reason)) {
+      log::write(log::Level::kError, reason);
+    } else {
+      // The rank that speaks ends the job.
+      std::this_thread::sleep_for(std::chrono::seconds(5));
+    }
+    world_.abort(ExitCode::kBadInput);
+  }
+
  private:
+  std::string place_in_run() const {
+    if (!is_training_) return "in the trial at the start";
+    const int64_t step = run_.state().progress.step;
+    return epoch_needs_closing(config_, run_.state())
+               ? fmt::format("in the validation after step {}", step)
+               : fmt::format("in step {}", step + 1);
+  }
+
+  /// A node that has lost its GPUs is the cluster's failure. On CPUs the run would crawl, and would
+  /// get other bits.
+  [[noreturn]] static void wait_for_gpus(const std::string& problem) {
+    throw AgreedError(
+        fmt::format("this run trains on GPUs, but {}. Run the same command where there "
+                    "are some, or give --device cpu to go on without them",
+                    problem),
+        ExitCode::kRunAgain);
+  }
+
+  void open_device() {
+    try {
+      run_.open_device(config_.device);
+    } catch (const MissingGpu& missing) {
+      ranks_.on_root([&] { run_.history = LaunchHistory::read(files_, config_.run_dir); });
+      if (ranks_.any(run_.history.on_gpus)) wait_for_gpus(missing.what());
+      throw;
+    }
+  }
+
   void timed(const char* name, const std::function<void()>& step) {
     const Phase phase(name);
     const Stopwatch stopwatch;
@@ -48,7 +98,7 @@ class Launch {
   void set_up() {
     log::info("start-up: libraries and MPI in {:.2f} s; {} on {}", process_seconds(),
               counted(ranks_.size(), "rank"), counted(world_.node_count(), "node"));
-    timed("opening the device", [&] { run_.open_device(config_.device); });
+    timed("opening the device", [&] { open_device(); });
     timed("opening the run directory", [&] {
       ranks_.agree_patiently([&] {
         if (ranks_.is_root()) learn_allocation();
@@ -134,6 +184,7 @@ class Launch {
     transport.gather_shards(state.engine.sharding(), state.engine.weights());
     std::optional<Position> committed;
     if (run_.recovery.checkpoint) committed = run_.recovery.checkpoint->manifest.position;
+    const TimelineScope timeline(state.device.make_timeline());
     std::unique_ptr<Checkpointer> checkpointer;
     std::unique_ptr<Trainer> trainer;
     ranks_.agree([&] {
@@ -143,11 +194,14 @@ class Launch {
                                           *checkpointer, deadline_);
     });
     const Phase phase("training");
+    is_training_ = true;
     try {
       return trainer->run();
     } catch (const AgreedError&) {
+      abort_on_failed_assertion();
       throw;
     } catch (const std::exception&) {
+      abort_on_failed_assertion();
       // Or freeing a GPU's memory would wait for transfers that no other rank joins.
       transport.abort();
       throw;
@@ -156,6 +210,9 @@ class Launch {
 
   ExitCode train() {
     ranks_.agree(stop_if_signalled);
+    if (config_.device == "auto" && !run_.state().device.is_gpu() &&
+        ranks_.any(run_.history.on_gpus))
+      wait_for_gpus("there is none: " + list_gpus().why_none);
     ranks_.on_root([&] { prepare_directory(); });
     RunState& state = run_.state();
     try {
@@ -184,6 +241,7 @@ class Launch {
   RunSetup run_;
   const TrainConfig& config_ = run_.config;
   Allocation allocation_;
+  bool is_training_ = false;
   std::optional<double> deadline_ = config_.time_limit;
 };
 
@@ -196,6 +254,7 @@ ExitCode launch(const World& world, TrainConfig config) {
     steps.end_in_order();
     return code;
   } catch (const AgreedError&) {
+    steps.abort_on_failed_assertion();
     steps.end_in_order();
     throw;
   }

@@ -3,8 +3,6 @@
 #include <bit>
 #include <cstring>
 
-#include "stint/base/time_spent.hpp"
-
 namespace stint {
 namespace {
 
@@ -56,8 +54,6 @@ void RoundReport::start_reading() {
 }
 
 RoundReport::Findings RoundReport::finish_reading() const {
-  // Only a GPU makes the host wait here.
-  const Spending spending(Activity::kCompute);
   arrived_->wait();
   const uint64_t* words = on_host_.data();
   Findings findings{words[kNotFinite] != 0, std::bit_cast<double>(words[kGradientNorm]),

@@ -145,6 +145,7 @@ Json describe_machine(const TrainConfig& config, const Device& device, int ranks
                {"processor", device.kind()}};
   if (!device.is_gpu()) machine["threads"] = config.threads.value_or(1);
   if (device.is_gpu()) machine["cuDNN"] = cudnn_version();
+  if (device.is_gpu() && config.allow_nondeterministic) machine["--allow-nondeterministic"] = true;
   if (config.sync_bn) machine["ranks under --sync-bn"] = ranks;
   if (config.reduce == "native") machine["ranks under --reduce native"] = ranks;
   return machine;

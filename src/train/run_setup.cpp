@@ -88,7 +88,10 @@ void RunSetup::settle_precision() {
 }
 
 DataRequest RunSetup::data_request() const {
-  return {config.data, target_kind_of(config.loss), config.lanes(), json_text(saved_.data)};
+  DataRequest request{config.data, target_kind_of(config.loss), config.lanes(),
+                      json_text(saved_.data)};
+  request.for_gpu = transport_->device().is_gpu();
+  return request;
 }
 
 void RunSetup::take_data(RunData loaded) {
@@ -125,7 +128,7 @@ void RunSetup::build_model() {
   }
   ranks_.agree([&] {
     if (start) changed_ = check_resume(saved_, record, config.allow_change);
-    configure_compute(static_cast<int>(config.threads.value_or(1)), config.tf32);
+    configure_compute(compute_settings(config, device));
     state_ = std::make_unique<RunState>(config, data, *transport_);
   });
   if (start) record.init_weights = saved_.init_weights;
@@ -146,6 +149,7 @@ void RunSetup::rehearse() {
     try {
       engine.rehearse(batch);
     } catch (const std::exception& error) {
+      if (exit_code_of(error) == ExitCode::kRunAgain) throw;
       throw InputError(
           fmt::format("{} cannot run on the first samples: {}", config.model.name, error.what()));
     }
@@ -236,7 +240,7 @@ void RunSetup::describe() const {
             counted(config.threads.value_or(1), "thread"));
   if (!start && is_model_file(config.model.name) && config.init_weights.empty())
     log::info("the weights start as the file has them, whatever --seed is");
-  if (state_->device.is_gpu()) log::info("GPU: {}; NCCL {}", state_->device.kind(), nccl_version());
+  if (state_->device.is_gpu()) log::info("GPU: {}; {}", state_->device.kind(), transport_->name());
   if (data.shuffle_warning && !config.no_shuffle) log::warn("{}", *data.shuffle_warning);
   for (const std::string& warning : warnings_about(config, state_->device.is_gpu()))
     log::warn("{}", warning);

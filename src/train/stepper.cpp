@@ -105,7 +105,7 @@ StepResult Stepper::train(const Observe& observe) {
                     .lr = state_.schedule.rate(state_.progress.step, sampler.epoch()),
                     .loss_scale = scale.value()};
   update(gradient, result.lr, message.used);
-  train_loader_.prefetch();
+  prefetch(train_loader_);
 
   const RoundReport::Findings findings = report_.finish_reading();
   for (const passes::Score& score : findings.scores) {
@@ -155,7 +155,7 @@ Control Stepper::validate(const Observe& observe) {
                              make_key(Purpose::kValidation, config_.seed, batch.host.rows.front()),
                              report_.place_of(lane));
     }
-    val_loader_.prefetch();
+    prefetch(val_loader_);
   };
   const std::exception_ptr failure =
       failure_of([&] { advising_on_memory(config_, run_own_lanes); });
@@ -181,6 +181,11 @@ DeviceBatch Stepper::next_batch(DeviceLoader& loader) {
   const DeviceBatch batch = loader.next();
   skipped_.insert(skipped_.end(), batch.host.skipped.begin(), batch.host.skipped.end());
   return batch;
+}
+
+void Stepper::prefetch(DeviceLoader& loader) {
+  const Spending spending(Activity::kData);
+  loader.prefetch();
 }
 
 void Stepper::settle(RoundMessage& message, const std::exception_ptr& failure, bool validating) {

@@ -145,6 +145,13 @@ int64_t channels_after(const Transform& transform, int64_t channels) {
                                counted(channels, "channel")));
 }
 
+passes::ChannelNorm channel_norm(const Transform& normalize, int64_t channel) {
+  const auto own = [&](const std::vector<double>& values) {
+    return static_cast<float>(values[values.size() == 1 ? 0 : channel]);
+  };
+  return {own(normalize.arguments[0]), own(normalize.arguments[1])};
+}
+
 void recolour(Field& field, const Transform& transform, Draws draws) {
   if (transform.kind == Kind::kColorJitter) {
     jitter(field, transform, draws);
@@ -155,17 +162,24 @@ void recolour(Field& field, const Transform& transform, Draws draws) {
     for (float& value : field.values()) value *= factor;
   } else {
     for (int64_t channel = 0; channel < field.channels(); ++channel) {
-      const auto own = [&](const std::vector<double>& values) {
-        return static_cast<float>(values[values.size() == 1 ? 0 : channel]);
-      };
-      standardise(field.plane(channel).data(), field.plane(channel).size(),
-                  own(transform.arguments[0]), own(transform.arguments[1]));
+      const auto [mean, deviation] = channel_norm(transform, channel);
+      standardise(field.plane(channel).data(), field.plane(channel).size(), mean, deviation);
     }
   }
 }
 
 void divide_by_255(const Field& field) {
   standardise(field.values().data(), field.values().size(), 0, 255);
+}
+
+void round_to_bytes(const Field& field, uint8_t* bytes) {
+  vectorised([values = field.values().data(), count = field.values().size(), bytes] {
+    // Adding this leaves a float no bits after the point.
+    constexpr float kRounder = 0x1p23F;
+#pragma omp simd
+    for (size_t i = 0; i < count; ++i)
+      bytes[i] = static_cast<uint8_t>(((in_unit(values[i]) * 255) + kRounder) - kRounder);
+  });
 }
 
 }  // namespace stint

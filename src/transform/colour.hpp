@@ -2,6 +2,7 @@
 
 #include "draws.hpp"
 #include "field.hpp"
+#include "stint/device/vector_passes.hpp"
 #include "stint/transform/transform_list.hpp"
 
 namespace stint {
@@ -14,5 +15,9 @@ void recolour(Field& field, const Transform& transform, Draws draws);
 
 /// Takes bytes to the range from 0 to 1.
 void divide_by_255(const Field& field);
+/// Undoes that.
+void round_to_bytes(const Field& field, uint8_t* bytes);
+
+passes::ChannelNorm channel_norm(const Transform& normalize, int64_t channel);
 
 }  // namespace stint

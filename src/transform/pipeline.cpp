@@ -65,6 +65,22 @@ Pipeline::Pipeline(TransformList transforms, Channels channels, TensorSpec input
   }
 }
 
+std::vector<passes::ChannelNorm> Pipeline::last_norms() const {
+  const auto norm = std::ranges::find(transforms_, Transform::Kind::kNormalize, &Transform::kind);
+  if (!divides_by_255_ || transforms_.end() - norm > 1) return {};
+  std::vector<passes::ChannelNorm> norms(channels_ == Channels::kNone ? 1 : input_.shape[0],
+                                         {0, 1});
+  for (size_t i = 0; i < norms.size() && norm != transforms_.end(); ++i)
+    norms[i] = channel_norm(*norm, static_cast<int64_t>(i));
+  return norms;
+}
+
+void Pipeline::give_bytes() {
+  std::erase_if(transforms_,
+                [](const Transform& t) { return t.kind == Transform::Kind::kNormalize; });
+  input_.dtype = DType::kUInt8;
+}
+
 void Pipeline::run(const StoredSample& sample, uint64_t key, std::span<std::byte> input,
                    std::span<std::byte> target) const {
   const Shape spatial = spatial_shape(sample.input_shape, channels_);
@@ -102,7 +118,11 @@ void Pipeline::run(const StoredSample& sample, uint64_t key, std::span<std::byte
                     "--transforms resize:256,center-crop:224x224 does",
                     shape_text(shape), shape_text(input_.shape)));
   }
-  std::ranges::copy(std::as_bytes(field.values()), input.begin());
+  if (input_.dtype == DType::kUInt8) {
+    round_to_bytes(field, reinterpret_cast<uint8_t*>(input.data()));
+  } else {
+    std::ranges::copy(std::as_bytes(field.values()), input.begin());
+  }
   if (dense && labels) {
     std::ranges::copy(dense->values(), reinterpret_cast<int64_t*>(target.data()));
   } else if (dense) {

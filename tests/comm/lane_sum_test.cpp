@@ -109,6 +109,7 @@ class NotingTransport final : public Transport {
   using Transport::Transport;
 
   Device& device() const override { return cpu_device(); }
+  std::string name() const override { return "notes"; }
   void start_exchange(std::span<const Transfer> /*sends*/,
                       std::span<const Transfer> /*receives*/) override {
     ++started;

@@ -6,6 +6,7 @@
 
 #include "stint/checkpoint/snapshot.hpp"
 #include "stint/device/uploader.hpp"
+#include "stint/optim/tensor_norms.hpp"
 #include "support/device_values.hpp"
 #include "support/memory_file_system.hpp"
 #include "support/mpi_test.hpp"
@@ -76,7 +77,9 @@ TEST_F(OnDevice, ScoresCountTiesAsArgmaxDoes) {
   const Buffer<passes::Counts> partial = device.buffer<passes::Counts>(2);
   const Buffer<passes::Score> results = device.buffer<passes::Score>(2);
   const Buffer<uint64_t> flags = device.buffer<uint64_t>(2);
-  device.run(passes::CountLabels{scores.data(), labels.data(), 3, 3, 1, 2, partial.data()});
+  const Buffer<int32_t> places = device.buffer<int32_t>(3);
+  device.run(passes::PlaceLabels<1>{scores.data(), labels.data(), 3, 3, 1, places.data()});
+  device.run(passes::CountLabels{places.data(), 3, 2, partial.data()});
   device.run(passes::FoldScore{partial.data(), 2, scores.data(), 3, 1, nullptr, nullptr,
                                results.data(), flags.data()});
   device.run(passes::CountReals{scores.data(), targets.data(), 3, false, 2, partial.data()});
@@ -89,6 +92,35 @@ TEST_F(OnDevice, ScoresCountTiesAsArgmaxDoes) {
   EXPECT_EQ(got[1].counts.first, 1 + 3 + 2);
   EXPECT_EQ(got[1].place_of_best, 1);
   EXPECT_EQ(read(flags), (std::vector<uint64_t>{0, 1}));
+}
+
+TEST_F(OnDevice, ATeamFindsALabelsPlaceInAVocabulary) {
+  constexpr int64_t kWords = 1000;
+  std::vector<float> rows(3 * kWords);
+  for (int64_t i = 0; i < 3 * kWords; ++i) rows[i] = static_cast<float>((i % kWords) >> 1);
+  rows[(2 * kWords) + 999] = Limits::quiet_NaN();
+  const Buffer<float> scores = device.buffer_of(rows);
+  const Buffer<int64_t> labels = device.buffer_of<int64_t>({998, 301, 999});
+  const Buffer<int32_t> places = device.buffer<int32_t>(3);
+  device.run(passes::PlaceLabels<passes::kWideTeam>{scores.data(), labels.data(), 3, kWords, 1,
+                                                    places.data()});
+  EXPECT_EQ(read(places), (std::vector<int32_t>{0, 699, 5}));
+}
+
+TEST_F(OnDevice, NormsOfLargeAndEmptyTensorsAreExact) {
+  constexpr int64_t kLarge = 2'000'003;
+  FlatLayout layout;
+  layout.append("small", {5});
+  layout.append("large", {kLarge});
+  layout.append("empty", {0});
+  std::vector<passes::Stretch> own;
+  for (const Segment& segment : layout.segments())
+    own.push_back({segment.elements, 0, std::ssize(own)});
+  TensorNorms norms(device, layout, own, [](auto /*alone*/) {});
+  const Buffer<float> twos = device.buffer_of(std::vector<float>(layout.size(), 2));
+  const Buffer<float> threes = device.buffer_of(std::vector<float>(layout.size(), 3));
+  EXPECT_EQ(read_back(device, norms.squares({twos.span(), threes.span()})),
+            (std::vector<double>{20, 4 * kLarge, 0, 45, 9 * kLarge, 0}));
 }
 
 TEST_F(OnDevice, EachUploadIsReadBeforeItsBuffersAreUsedAgain) {

@@ -10,7 +10,7 @@ namespace {
 
 /// What lets buckets leave during the backward pass.
 TEST(Engine, SaysHowMuchOfTheGradientIsFinalWhileItComputesTheRest) {
-  configure_compute(1, false);
+  configure_compute({});
   const SourceInfo data{3, {DType::kFloat32, {3, 33, 33}}, {DType::kInt64, {}}, 2};
   EngineConfig config{.model = {}, .loss = {}, .precision = "fp32"};
   config.model.name = "resnet18";

@@ -1,9 +1,10 @@
 // The stand-in notices the mistakes that it is there for, and the transport passes them on.
 
 #include <gtest/gtest.h>
-#include <nccl.h>
 
+#include "comm/nccl_library.hpp"
 #include "stint/device/gpu.hpp"
+#include "stint/device/uploader.hpp"
 #include "support/device_values.hpp"
 #include "support/mpi_test.hpp"
 
@@ -26,13 +27,10 @@ std::string error_from(const std::function<void(Transport&, std::span<float>)>& 
 TEST(StandIn, FailsOnUnequalIds) {
   const Communicator& all = test_world().all();
   ncclUniqueId id{};
-  ncclGetUniqueId(&id);
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
+  nccl().get_unique_id(&id);
   ncclComm_t comm = nullptr;
-  ncclResult_t state = ncclCommInitRankConfig(&comm, all.size(), id, all.rank(), &config);
-  while (state == ncclInProgress) ncclCommGetAsyncError(comm, &state);
-  EXPECT_EQ(state, all.size() > 1 ? ncclInvalidUsage : ncclSuccess);
+  EXPECT_EQ(nccl().comm_init_rank(&comm, all.size(), id, all.rank()),
+            all.size() > 1 ? ncclInvalidUsage : ncclSuccess);
 }
 
 TEST(StandIn, FailsOnUnmatchedSends) {
@@ -64,6 +62,30 @@ TEST(StandIn, ShowsAMissingEvent) {
   device.copy(one.span(), copied.span(), Stream::kSave);
   device.copy(copied.span(), seen.span());
   EXPECT_EQ(read_back(device, seen.span())[0], 0);
+}
+
+TEST(StandIn, TimeGoesToWhatTheGpuDidAndNotToWhereTheHostWaited) {
+  Device& device = test_transport().device();
+  const Buffer<float> values = device.buffer<float>(1);
+  const Buffer<uint64_t> flag = device.buffer<uint64_t>(1);
+  Uploader uploader(device, 1);
+  const TimelineScope timeline(device.make_timeline());
+  for (int step = 0; step < 3; ++step) {
+    {
+      const Spending spending(Activity::kData);
+      std::array<std::byte, 1> batch{};
+      uploader.send(batch);
+      uploader.take();
+    }
+    {
+      const Spending spending(Activity::kUpdate);
+      for (int kernel = 0; kernel < 2; ++kernel)
+        device.run(passes::FiniteCheck{values.data(), 1, flag.data()});
+    }
+    const Spending spending(Activity::kExchange);
+    if (step > 0) device.synchronise();
+  }
+  EXPECT_EQ(take_time_spent(), (TimeSpent{3, 0, 0, 6, 0, 0}));
 }
 
 }  // namespace

@@ -1,180 +1,111 @@
-"""Whole runs with --device cuda, on real GPUs or on stand-ins."""
+"""What else a run does on a GPU: saving, moving, skipping and failing."""
 
-import json
-import os
 import signal
 
 import numpy as np
 import pytest
 import torch
-from chaos import KILLS, torment
-from jobs import ROOT
-from reference import Lamb, backward_in_lanes, steps_of
-from runs import Run
-from safetensors.torch import load_file, save_file
-from shards import write_shard
-from torch.nn import functional as fn
-from torch_models import BoardConvnet
+from following import weights_of
+from gpu_target import BOARDS, CONVNET, TARGET, built_in_run, needs_gpu
+from jobs import Job
+from torch import nn
+from zoo import LABELS, SAMPLES, Case, export
 
-RANDOM = np.random.default_rng(0)
-BOARDS = {"x": RANDOM.integers(0, 13, (61, 8, 8)), "y": RANDOM.normal(size=61).astype("f4")}
-IMAGES = {"x": RANDOM.integers(0, 256, (38, 3, 33, 33), np.uint8), "y": np.arange(38) % 5}
-PIXELS = {"x": IMAGES["x"][:, 0, :6, :6], "y": RANDOM.integers(0, 3, (38, 6, 6))}
-SMALL = {"embed_dim": 8, "nlayers": 2, "dropout": 0.1}
-
-CASES = {
-    "convnet": (BOARDS, SMALL, {"model": "board_convnet", "optimizer": "lamb", "loss": "mse"}),
-    "transformer": (
-        BOARDS,
-        SMALL,
-        {"model": "board_transformer", "precision": "fp16", "clip_grad_norm": 1, "loss": "huber"},
-    ),
-    "pixels": (PIXELS, {"hidden": [40]}, {"precision": "bf16", "optimizer": "adamw"}),
-    "resnet": (IMAGES, {}, {"model": "resnet18", "train_only": "layer1,fc", "bucket_size": "64K"}),
-}
+NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "STAND_IN_GPUS": "0"}
 
 
-if os.environ.get("STINT_TEST_GPUS"):
-    # These tell nothing more about a stand-in, but a GPU has other kernels for each.
-    CASES |= {
-        f"whole resnet in {name}": (IMAGES, {}, {"model": "resnet18", "bucket_size": "4M", **flags})
-        for name, flags in {
-            "fp32": {"label_smoothing": 0.1},
-            "tf32": {"tf32": True},
-            "bf16": {"precision": "bf16"},
-            "fp16": {"precision": "fp16"},
-        }.items()
-    }
-    MANY = {name: np.concatenate([values] * 8) for name, values in BOARDS.items()}
-    LARGE = {
-        "model": "board_transformer",
-        "loss": "mse",
-        "batch_size": 64,
-        "global_batch_size": 192,
-    }
-    CASES["transformer in fp32"] = (MANY, {**SMALL, "embed_dim": 32}, LARGE)
-
-
-def make_run(folder, data, options, settings):
-    shard = write_shard(folder / "data.h5", **data)
-    (folder / "model.yaml").write_text(json.dumps(options))
-    files = {"data_path": shard, "val_path": shard, "model_config": folder / "model.yaml"}
-    common = {
-        "batch_size": 4,
-        "global_batch_size": 20,
-        "threads": 1,
-        "epochs": 2,
-        "log_interval": 1,
-    }
-    return Run(
-        folder / "run", **{**files, **common, "device": "cuda", "bucket_size": "4K", **settings}
-    )
-
-
-def weights_of(run):
-    return load_file(run.path / "latest" / "model.safetensors")
-
-
-@pytest.fixture
-def rank_counts(real_gpus):
-    return list(range(1, min(real_gpus or 4, 4) + 1))
-
-
-def test_kills_on_varying_ranks_change_nothing(tmp_path, untouched, rank_counts):
-    recipe = {"config": ROOT / "recipes" / "mlp.yaml", "global_batch_size": 320, "threads": 1}
-    run = Run(tmp_path / "run", **recipe, device="cuda", bucket_size="256K", num_samples=1500)
-    torment(run, 4, seed=3, rank_counts=rank_counts, ways=KILLS)
-    assert {start["device"] for start in run.records("start")} == {"cuda"}
-    untouched.check(run)
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_a_resume_on_other_ranks_gives_the_same_bytes(tmp_path, untouched, rank_counts, case):
-    run = make_run(tmp_path, *CASES[case])
-    run.stop_after(3, rank_counts[-1], save_steps=1, num_workers=2)
-    run.finish(min(3, rank_counts[-1]), bucket_size="1M")
-    untouched.check(run)
-
-
-def test_a_checkpoint_saved_while_training_goes_on_is_whole(tmp_path, rank_counts):
-    busy, calm = (make_run(tmp_path / name, *CASES["convnet"]) for name in ("busy", "calm"))
-    busy.finish(rank_counts[-1], save_steps=1, keep_last=99)
+def test_a_checkpoint_saved_while_training_goes_on_is_whole(tmp_path):
+    busy, calm = (built_in_run(tmp_path / name, *CONVNET) for name in ("busy", "calm"))
+    busy.finish(TARGET.ranks(4), save_steps=1, keep_last=99)
     calm.stop_after(2)
     assert busy.weights("checkpoints/step-000000002") == calm.weights()
 
 
-def test_it_follows_pytorch_on_the_same_device(tmp_path, rank_counts, real_gpus):
-    torch.manual_seed(0)
-    torch.backends.cudnn.allow_tf32 = False
-    options = {"ntoken": 13, "embed_dim": 6, "inner_dim": 10, "nlayers": 2}
-    model = BoardConvnet(**options)
-    save_file(model.state_dict(), tmp_path / "initial.safetensors")
-    run = make_run(tmp_path, BOARDS, options, CASES["convnet"][2])
-    run.finish(
-        rank_counts[-1], init_weights=tmp_path / "initial.safetensors", no_shuffle=True, epochs=1
-    )
-
-    device = "cuda" if real_gpus else "cpu"
-    optimizer = Lamb(model.to(device).parameters(), 0.001)
-    steps = steps_of(*(torch.tensor(BOARDS[name], device=device) for name in "xy"), 4, 5)
-    for got, lanes in zip(run.records("step"), steps, strict=True):
-        optimizer.zero_grad()
-        assert got["loss"] == pytest.approx(backward_in_lanes(model, fn.mse_loss, lanes), rel=1e-3)
-        optimizer.step()
-    torch.testing.assert_close(weights_of(run), model.cpu().state_dict(), rtol=1e-3, atol=1e-4)
-
-
-def test_a_checkpoint_moves_between_gpus_and_processors(tmp_path, rank_counts, real_gpus):
+@needs_gpu
+def test_a_run_leaves_its_gpus_only_when_told_to(tmp_path):
     settings = {"model": "board_convnet", "loss": "mse", "optimizer": "sgd", "momentum": 0.9}
-    moved, kept = (make_run(tmp_path / name, BOARDS, {}, settings) for name in ("moved", "kept"))
-    moved.stop_after(2, rank_counts[-1])
+    moved, kept = (
+        built_in_run(tmp_path / name, BOARDS, {}, settings) for name in ("moved", "kept")
+    )
+    moved.stop_after(2, TARGET.ranks(4))
+    for device in ("auto", "cuda"):
+        output = moved.start(env=NO_GPU, device=device).expect(75).output
+        assert "this run trains on GPUs" in output
+        assert "--device cpu" in output
     assert "processor was" in moved.stop_after(3, 2, device="cpu").output
     moved.finish(device="auto")
+    assert "already finished" in moved.finish(env=NO_GPU, device="auto").output
     kept.finish(device="cpu")
     assert [start["device"] for start in moved.records("start")] == ["cuda", "cpu", "cuda"]
-    error = 1e-3 if real_gpus else 0
+    error = 0 if TARGET.is_stand_in else 1e-3
     torch.testing.assert_close(weights_of(moved), weights_of(kept), rtol=error, atol=error / 10)
 
 
+@needs_gpu
 def test_mixed_is_fp16_on_a_gpu_and_stays_so(run):
     assert "; fp16" in run.stop_after(2, precision="mixed").output
     assert "; fp16" in run.stop_after(1, precision="mixed", device="cpu").output
 
 
-def test_a_step_that_is_not_finite_is_skipped_on_all_ranks(tmp_path, rank_counts):
+def test_a_step_that_is_not_finite_is_skipped_on_all_ranks(tmp_path):
     data = {**BOARDS, "y": np.where(np.arange(61) == 38, 1e30, BOARDS["y"]).astype("f4")}
-    run = make_run(tmp_path, data, *CASES["convnet"][1:])
-    run.finish(rank_counts[-1], no_shuffle=True, epochs=1, save_steps=1, keep_last=99)
-    assert [step.get("skipped", False) for step in run.records("step")] == [
-        False,
-        True,
-        False,
-        False,
-    ]
+    run = built_in_run(tmp_path, data, *CONVNET[1:])
+    run.finish(TARGET.ranks(4), no_shuffle=True, epochs=1, save_steps=1, keep_last=99)
+    assert [step["step"] for step in run.records("step") if step.get("skipped")] == [2]
     first, second, third = (run.weights(f"checkpoints/step-00000000{step}") for step in "123")
     assert first == second != third
 
 
 @pytest.mark.parametrize("change", [{"sync_bn": True}, {"reduce": "native"}])
-def test_the_other_collectives_follow_the_processor(tmp_path, rank_counts, change):
-    ranks = min(2, rank_counts[-1])
+def test_the_other_collectives_follow_the_processor(tmp_path, change):
     settings = {"model": "board_convnet", "loss": "mse", "optimizer": "sgd", **change}
-    runs = {device: make_run(tmp_path / device, BOARDS, {}, settings) for device in ("cuda", "cpu")}
-    for device, run in runs.items():
-        run.finish(ranks, device=device, global_batch_size=24)
-    torch.testing.assert_close(*map(weights_of, runs.values()), rtol=1e-3, atol=1e-4)
+    runs = [built_in_run(tmp_path / name, BOARDS, {}, settings) for name in ("tried", "cpu")]
+    for run, device in zip(runs, (TARGET.device, "cpu"), strict=True):
+        run.finish(TARGET.ranks(2), device=device, global_batch_size=24)
+    torch.testing.assert_close(*map(weights_of, runs), rtol=1e-3, atol=1e-4)
 
 
-def test_a_rank_that_freezes_ends_the_job(run, rank_counts):
-    if rank_counts == [1]:
-        pytest.skip("it takes two GPUs")
-    run.stop_after(1, 2)  # The first start of a GPU's libraries may be slow.
-    job = run.start_endless(2, hang_timeout="30s" if os.environ.get("STINT_TEST_GPUS") else "4s")
+@pytest.mark.skipif(TARGET.most_ranks == 1, reason="it takes two GPUs")
+def test_a_rank_that_freezes_ends_the_job(run):
+    run.stop_after(1, 2, device=TARGET.device)  # The first start of a GPU's libraries may be slow.
+    timeout = "30s" if TARGET.name == "cuda" else "4s"
+    job = run.start_endless(2, hang_timeout=timeout, device=TARGET.device)
     job.ranks()[1].send_signal(signal.SIGSTOP)
     assert "hung for" in job.expect(75).errors[0]
 
 
+@needs_gpu
 def test_two_ranks_on_one_gpu_are_refused(run):
     job = run.start(2, env={"CUDA_VISIBLE_DEVICES": "0", "STAND_IN_GPUS": "1"})
     job.expect_error(2, "ranks 0 and 1 would share the GPU", "one rank per GPU")
     assert not run.path.exists()
+
+
+class Lookup(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Parameter(torch.eye(5))
+
+    def forward(self, x):
+        return self.table[x[:, 0].long()]
+
+
+@needs_gpu
+def test_a_failed_assertion_names_its_step_once_and_is_not_requeued(tmp_path):
+    """Lanes of 6 rows in steps of 18: on any rank count, both bad rows are in the second step."""
+    indices = (torch.arange(SAMPLES) % 5).float()[:, None]
+    if not TARGET.is_stand_in:
+        indices[[20, 33]] = 99
+    case = Case(None, indices, LABELS)
+    file = export(Lookup(), case.arguments, tmp_path / "net.pt2")
+    run = case.run(tmp_path, file, no_shuffle=True, device="cuda")
+    # Each rank scores two batches in the trial, and then one in each step.
+    job = run.start(TARGET.ranks(3), env={"STAND_IN_ASSERT": "4"})
+    job.expect_error(2, "in step 2, a kernel failed an assertion", "--device cpu")
+    # srun may report the code of a rank that it killed.
+    verdict = Job(["stint", "should-requeue", "137", *run.command()[2:]]).expect(1)
+    assert "another launch would fail alike" in verdict.output
+    assert "in step 2" in Job(["stint", "status", run.path]).expect(0).output
+
+    run.stop_after(1)
+    Job(["stint", "should-requeue", "137", *run.command()[2:]]).expect(0)

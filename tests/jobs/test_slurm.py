@@ -187,6 +187,27 @@ def test_the_gpu_example_asks_for_gpus_on_two_nodes(slurm, run, untouched, log):
     untouched.check(run)
 
 
+@pytest.mark.parametrize("script", ["train.sbatch", "sweep.sbatch"])
+def test_every_rank_sees_all_gpus_of_its_node(slurm, sbatch, tmp_path, log, script):
+    program = tmp_path / "program"
+    program.write_text('#!/bin/sh\n[ "$1" = train ] && echo "sees $CUDA_VISIBLE_DEVICES."\n')
+    program.chmod(0o755)
+    options = ["--nodes=1", "--ntasks=2", "--gpus-per-task=1"]
+    job = sbatch(*options, script=script, env={"STINT_PROGRAM": str(program)})
+    assert slurm.outcome(job) == ("COMPLETED", 0), log.read_text()
+    assert re.findall(r"sees (.*)\.", log.read_text()) == ["0,1"] * 2
+
+
+def test_the_selftest_on_two_nodes(slurm, tmp_path):
+    launcher = ["srun", "--mpi=pmix", "--nodes=2", "--ntasks=3"]
+    lines = slurm.run(*launcher, "stint", "selftest", "--run-dir", tmp_path).splitlines()
+    assert [line.split()[0] for line in lines] == ["ok"] * 10
+    assert "3 ranks on 2 nodes" in lines[0]
+    apart = slurm.attempt("srun", "--ntasks=2", "stint", "selftest")
+    assert apart.returncode == 2
+    assert "Use `srun --mpi=pmix`" in apart.stderr
+
+
 def test_a_stop_file_is_not_requeued(slurm, sbatch, run, log):
     job = sbatch("-n", "2", epochs=10**9)
     wait_until(run.link)

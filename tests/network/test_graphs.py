@@ -7,6 +7,7 @@ import zipfile
 import pytest
 import torch
 from following import check_follows, check_validates, weights_of
+from jobs import preloading
 from reference import steps_of
 from runs import Run
 from shards import write_shard
@@ -214,3 +215,33 @@ def test_bf16_and_freezing_reach_an_exported_model(tmp_path):
     narrow, wide = (r.records("epoch")[0]["train_loss"] for r in (run, full))
     assert narrow != wide
     assert narrow == pytest.approx(wide, rel=0.02)
+
+
+def test_sizes_may_be_shifted(tmp_path):
+    model = Net(lambda _, x: x * ((x.shape[0] << 2) - (x.shape[0] >> 1)) / 10)
+    run = exported_run(tmp_path, model, no_shuffle=True)
+    assert "_operator.lshift" in graph_text(tmp_path / "net.pt2")
+    run.finish()
+    check_follows(run, model, steps_of(ROWS.x, ROWS.y, 6, 3), fn.cross_entropy, 1e-4)
+
+
+def test_lists_of_lists_of_floats_keep_their_fractions(tmp_path):
+    library = torch.library.Library("tests", "DEF")
+    library.define("affine(Tensor x, float[][] terms) -> Tensor")
+    library.impl("affine", lambda x, t: x * t[0][0] + t[1][0], "CompositeImplicitAutograd")
+    model = Net(lambda _, x: torch.ops.tests.affine(x, [[2.5], [0.5]]).tanh())
+    run = exported_run(tmp_path, model, no_shuffle=True)
+    assert "as_float_lists" in graph_text(tmp_path / "net.pt2")
+    run.finish(env=preloading("custom_operator"))
+    check_follows(run, model, steps_of(ROWS.x, ROWS.y, 6, 3), fn.cross_entropy, 1e-4)
+
+
+def test_a_warning_of_libtorchs_is_given_once(tmp_path):
+    model = Net(lambda _, x: x + x.detach()[:, :1].std(1, keepdim=True).nan_to_num())
+    assert exported_run(tmp_path, model).finish(2).output.count("degrees of freedom") == 1
+
+
+def graph_text(file):
+    with zipfile.ZipFile(file) as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith("models/model.json"))
+        return archive.read(name).decode()

@@ -5,18 +5,9 @@ import torch
 from following import check_follows, check_validates
 from reference import steps_of
 from torch.nn import functional as fn
-from zoo import CASES, export
+from zoo import CASES, as_classifier, export
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def as_classifier(case, model):
-    """Inputs and a loss under which a model with its own loss is called as the others are."""
-    if len(case.arguments) == 1:
-        return case.x, fn.cross_entropy
-    forward = model.forward
-    model.forward = lambda pairs: forward(*(p.contiguous() for p in pairs.unbind(1)))["loss"]
-    return torch.stack(case.arguments, 1), lambda loss, _: loss
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -289,5 +289,20 @@ TEST_F(Ops, NanReachesTheResult) {
   }
 }
 
+TEST(OpsOnGpus, AConvolutionsOperandsShareOneLayout) {
+  const Tensor input = at::randn({2, 3, 5, 5}).contiguous(at::MemoryFormat::ChannelsLast);
+  const Tensor weight = at::randn({4, 3, 3, 3});
+  for (const auto& [type, tf32, format] :
+       {std::tuple{at::kFloat, false, at::MemoryFormat::Contiguous},
+        {at::kFloat, true, at::MemoryFormat::ChannelsLast},
+        {at::kBFloat16, false, at::MemoryFormat::ChannelsLast}}) {
+    at::globalContext().setAllowTF32CuDNN(tf32);
+    const Autocast autocast(type, at::kCPU);
+    const auto [x, w] = ops::in_one_layout(input, weight);
+    EXPECT_TRUE(x.is_contiguous(format) && w.is_contiguous(format));
+    EXPECT_TRUE(x.equal(input.to(type)) && w.equal(weight.to(type)));
+  }
+}
+
 }  // namespace
 }  // namespace stint

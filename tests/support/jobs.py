@@ -43,6 +43,17 @@ def send(process, number):
         process.send_signal(number)
 
 
+def preloading(name):
+    library = Path(shutil.which("stint")).parents[1] / "tests" / f"lib{name}.so"
+    assert library.exists()
+    return {"LD_PRELOAD": str(library)}
+
+
+def wrong_library(name):
+    """The variables under which wrong_libraries.cpp spoils this one."""
+    return {**preloading("wrong_libraries"), "WRONG_LIBRARY": name}
+
+
 @dataclass
 class Fault:
     """What fault_shim.cpp does to the file operations whose path contains `path`."""
@@ -61,8 +72,6 @@ class Fault:
     while_exists: Path | None = None
 
     def variables(self):
-        shim = Path(shutil.which("stint")).parents[1] / "tests" / "libfault_shim.so"
-        assert shim.exists()
         settings = {
             "PATH": self.path,
             "OPERATIONS": self.operations,
@@ -73,7 +82,7 @@ class Fault:
             "RANK": "" if self.rank is None else self.rank,
             "WHILE": self.while_exists or "",
         }
-        return {"LD_PRELOAD": str(shim), **{f"FAULT_{k}": str(v) for k, v in settings.items()}}
+        return preloading("fault_shim") | {f"FAULT_{k}": str(v) for k, v in settings.items()}
 
     def prefix(self):
         return ["env", *(f"{name}={value}" for name, value in self.variables().items())]

@@ -31,7 +31,7 @@ def backward_in_lanes(model, loss_of, lanes, precision=None, scale=1):
     total = 0
     for number, (x, y) in enumerate(lanes):
         model.load_state_dict(before, strict=False)
-        with torch.autocast("cpu", precision) if precision else contextlib.nullcontext():
+        with torch.autocast(x.device.type, precision) if precision else contextlib.nullcontext():
             outputs = model(x)
         loss = loss_of(outputs.float(), y) * (len(x) / samples)
         (loss * scale).backward()

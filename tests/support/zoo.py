@@ -139,6 +139,15 @@ CASES = {
 }
 
 
+def as_classifier(case, model):
+    """Inputs and a loss under which a model with its own loss is called as the others are."""
+    if len(case.arguments) == 1:
+        return case.x, fn.cross_entropy
+    forward = model.forward
+    model.forward = lambda pairs: forward(*(p.contiguous() for p in pairs.unbind(1)))["loss"]
+    return torch.stack(case.arguments, 1), lambda loss, _: loss
+
+
 def export(model, arguments, path, dynamic=True):
     examples = tuple(values[:2].clone() for values in arguments)
     shapes = [{0: torch.export.Dim.DYNAMIC}] * len(examples) if dynamic else None

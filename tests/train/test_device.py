@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from jobs import ROOT, Job
+from jobs import ROOT, Job, wrong_library
 from runs import Run
 from safetensors.torch import load_file
 
@@ -36,6 +36,15 @@ def test_a_build_without_cuda_says_so(run):
     run.start(2, device="cuda").expect_error(2, "--device cuda", "-DSTINT_CUDA=ON")
     assert not run.path.exists()
     assert "--tf32 has no effect on a CPU" in run.stop_after(1, tf32=True).output
+
+
+def test_the_libtorch_that_is_loaded_is_recorded(run):
+    run.stop_after(1)
+    version = torch.__version__.split("+")[0]
+    assert f"with libtorch {version}" in (run.path / "latest" / "run.json").read_text()
+    output = run.stop_after(1, env=wrong_library("libtorch")).output
+    assert "may no longer match an untouched run" in output
+    assert "with libtorch 9.9.9" in (run.path / "latest" / "run.json").read_text()
 
 
 def test_out_of_memory_names_smaller_lanes(tmp_path):

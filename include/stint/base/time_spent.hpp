@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <string_view>
 
 namespace stint {
@@ -25,6 +26,30 @@ class Spending {
 
  private:
   Activity outer_;
+};
+
+/// A clock that divides time among the activities.
+class Timeline {
+ public:
+  virtual ~Timeline() = default;
+
+  /// Books the time since the last mark.
+  virtual void mark(Activity ended) noexcept = 0;
+  /// What has been booked since the last call.
+  virtual TimeSpent take() = 0;
+};
+
+/// Makes the calling thread's scopes use this timeline until the end of the scope. Null keeps the
+/// host's clock.
+class TimelineScope {
+ public:
+  explicit TimelineScope(std::unique_ptr<Timeline> timeline);
+  ~TimelineScope();
+  TimelineScope(const TimelineScope&) = delete;
+  TimelineScope& operator=(const TimelineScope&) = delete;
+
+ private:
+  std::unique_ptr<Timeline> timeline_;
 };
 
 /// The calling thread's time since the last call.

@@ -38,6 +38,9 @@ std::string inspect_help();
 int pack_command(const Arguments& arguments);
 std::string pack_help();
 
+int selftest_command(const Arguments& arguments);
+std::string selftest_help();
+
 int requeue_command(const Arguments& arguments);
 std::string requeue_help();
 

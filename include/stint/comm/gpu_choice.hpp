@@ -10,11 +10,16 @@
 
 namespace stint {
 
+/// A rank lacks a GPU that is wanted, or that another has.
+class MissingGpu : public AgreedError {
+ public:
+  explicit MissingGpu(const std::string& message) : AgreedError(message, ExitCode::kBadInput) {}
+};
+
 /// Collective. Returns this rank's place among the GPUs that it sees, or nothing if all ranks are
 /// to use the processor. `wanted` is "auto" or "cuda". The place goes by the rank on the node,
-/// unless it sees only one GPU, as when Slurm binds one to each task. Throws AgreedError if a rank
-/// lacks a GPU that is wanted or that another has, or if two would share one, on which NCCL can
-/// hang.
+/// unless it sees only one GPU, as when Slurm binds one to each task. Throws MissingGpu, or
+/// AgreedError if two ranks would share a GPU, on which NCCL can hang.
 std::optional<int> choose_gpu(const Communicator& all, const Communicator& node,
                               const std::string& wanted, const GpuList& visible);
 

@@ -28,6 +28,8 @@ class Transport {
   int rank() const { return ranks_.rank(); }
   int size() const { return ranks_.size(); }
   virtual Device& device() const = 0;
+  /// The library and its version, for people.
+  virtual std::string name() const = 0;
 
   /// There are no tags: between two ranks, transfers match in the order given.
   virtual void start_exchange(std::span<const Transfer> sends,
@@ -48,7 +50,7 @@ class Transport {
   virtual void abort() {}
 
   /// Each rank's shard of a flat buffer reaches all the others.
-  void gather_shards(const Sharding& sharding, std::span<float> flat) {
+  virtual void gather_shards(const Sharding& sharding, std::span<float> flat) {
     for (int64_t i = 0; i < sharding.buckets(); ++i) all_gather(part_of(flat, sharding.bucket(i)));
   }
 
@@ -62,11 +64,17 @@ class Transport {
 /// For the processor.
 std::unique_ptr<Transport> make_mpi_transport(const Communicator& ranks);
 
-/// Collective. Each rank must have a GPU of its own.
-std::unique_ptr<Transport> make_nccl_transport(const Communicator& ranks,
+/// For one rank on a GPU, which has nothing to move and so needs no NCCL.
+std::unique_ptr<Transport> make_lone_transport(const Communicator& rank,
                                                std::unique_ptr<Device> gpu);
 
-/// Empty in a build without CUDA.
+/// Collective. Each rank must have a GPU of its own. `peers_hidden` says that this rank does not
+/// see the GPUs of its node's other ranks, which explains some failures.
+std::unique_ptr<Transport> make_nccl_transport(const Communicator& ranks,
+                                               std::unique_ptr<Device> gpu,
+                                               bool peers_hidden = false);
+
+/// Of the one that can be loaded. Empty if there is none.
 std::string nccl_version();
 
 }  // namespace stint

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <optional>
 #include <string>
 
 #include "stint/comm/communicator.hpp"
@@ -17,12 +19,17 @@ class World {
   const Communicator& node() const { return node_; }
   int node_count() const { return node_count_; }
 
+  /// Collective. A world of the first `count` ranks, and nothing on the others. Do not `finish` it.
+  std::optional<World> first_ranks(int count) const;
+
   /// Collective. Waits for every rank, then ends MPI.
   void finish() const;
   /// Ends the whole job from one rank.
   [[noreturn]] void abort(ExitCode code) const;
 
  private:
+  explicit World(Communicator all);
+
   Communicator all_;
   Communicator node_;
   int node_count_;
@@ -55,7 +62,10 @@ void check_one_world(const Launcher& launcher, int world_size);
 /// The start of a command that runs a program on `ranks` ranks of this machine.
 std::vector<std::string> local_mpirun(int64_t ranks);
 
+/// These two are of the library that is loaded, which need not be the build's.
 std::string mpi_version();
+std::filesystem::path mpi_library();
+
 std::string host_name();
 
 }  // namespace stint

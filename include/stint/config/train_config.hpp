@@ -41,6 +41,7 @@ struct TrainConfig {
   /// "mixed" is resolved once the device is known.
   std::string precision = "fp32";
   bool tf32 = false;
+  bool allow_nondeterministic = false;
   std::string reduce = "ordered";
   std::optional<int64_t> bucket_size;
   std::optional<int64_t> ranks;

@@ -74,6 +74,8 @@ struct DataRequest {
   /// If so, all rows are for validation, and `earlier_identity` only tells how its run read its
   /// own.
   bool validates_all = false;
+  /// If so, transformed images stay bytes where they can. See `SourceInfo::device_norms`.
+  bool for_gpu = false;
 
   bool operator==(const DataRequest&) const = default;
 };

@@ -11,6 +11,7 @@
 #include "stint/base/tensor_spec.hpp"
 #include "stint/data/blocks.hpp"
 #include "stint/data/subset.hpp"
+#include "stint/device/vector_passes.hpp"
 #include "stint/transform/stored_sample.hpp"
 
 namespace stint {
@@ -52,6 +53,9 @@ struct SourceInfo {
   std::vector<TensorSpec> more_inputs = {};
   /// By input: whether it is stored as integers, though it comes as float32. It may be shorter.
   std::vector<bool> whole_inputs = {};
+  /// If there are any, the first input is bytes that the device is to normalise, channel by
+  /// channel.
+  std::vector<passes::ChannelNorm> device_norms = {};
 
   std::vector<TensorSpec> inputs() const;
   int64_t input_bytes() const;

@@ -25,6 +25,10 @@ class TransformedSource final : public Source {
 
   bool target_follows() const { return pipeline_.target_follows(); }
 
+  std::vector<passes::ChannelNorm> last_norms() const { return pipeline_.last_norms(); }
+  /// Makes its first input bytes, a quarter of the size. It must have `last_norms`.
+  void leave_norms_to_device();
+
  private:
   StoredSample open_first(int64_t row, std::span<std::byte> others) const;
   std::shared_ptr<const Source> stored_;

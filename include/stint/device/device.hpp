@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "stint/base/time_spent.hpp"
 #include "stint/device/buffer.hpp"
 #include "stint/device/pass.hpp"
 
@@ -53,6 +54,10 @@ class Device {
   virtual void order(Stream first, Stream then) = 0;
   /// Blocks until all streams are idle.
   virtual void synchronise() = 0;
+  /// The compute stream's own clock, which also counts its waits. Null if the host's is right.
+  virtual std::unique_ptr<Timeline> make_timeline() { return nullptr; }
+  /// Whether a kernel has failed an assertion, after which every call fails. It does not block.
+  virtual bool failed_assertion() const { return false; }
   /// For other libraries: a `cudaStream_t`.
   virtual void* native(Stream stream) const = 0;
 

@@ -16,6 +16,7 @@ struct GpuList {
   std::string why_none;
 };
 
+/// Throws Error if there is a driver, but it cannot tell.
 GpuList list_gpus();
 
 /// Makes it the calling thread's GPU, for libtorch too.

@@ -35,29 +35,55 @@ struct Score {
 
 inline constexpr int64_t kNoPlace = INT64_MAX;
 
-/// How many of `count` scores, `stride` apart, come before the chosen one. Of equal scores the
-/// first wins, as in `argmax`.
-STINT_HOST_DEVICE int64_t place_of(const float* scores, int64_t count, int64_t stride,
-                                   int64_t chosen) {
-  const float own = scores[chosen * stride];
-  if (std::isnan(own)) return kNoPlace;
+/// Of equal scores the first wins, as in `argmax`.
+STINT_HOST_DEVICE bool comes_before(float score, int64_t index, float own, int64_t own_index) {
+  return score > own || (score == own && index < own_index);
+}
+
+/// How many of `count` scores come before the chosen one.
+STINT_HOST_DEVICE int64_t place_of(const float* scores, int64_t count, int64_t chosen) {
+  if (std::isnan(scores[chosen])) return kNoPlace;
   int64_t before = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const float other = scores[i * stride];
-    before += other > own || (other == own && i < chosen) ? 1 : 0;
-  }
+  for (int64_t i = 0; i < count; ++i)
+    before += comes_before(scores[i], i, scores[chosen], chosen) ? 1 : 0;
   return before;
 }
 
-/// Each of `ways` items counts every `ways`th label.
-struct CountLabels {
-  static constexpr int kTeam = 1;
+/// Adds to each label's place how many classes come before it. A score of NaN is not among the
+/// first five. The scores are (samples, classes, pixels). A wide team suits a vocabulary, whose
+/// scores lie side by side.
+template <int TeamSize>
+struct PlaceLabels {
+  static constexpr int kTeam = TeamSize;
 
   const float* scores;
   const int64_t* labels;
   int64_t count;
   int64_t classes;
   int64_t pixels;
+  int32_t* places;
+
+  int64_t items() const { return count; }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t item, Team team) const {
+    const float* first = scores + (item / pixels * classes * pixels) + (item % pixels);
+    const int64_t label = labels[item];
+    // A label that the loss refuses must not turn its assertion into an illegal address.
+    const float own = label >= 0 && label < classes ? first[label * pixels] : NAN;
+    if (std::isnan(own)) return team.count({0, 5}, &places[item], [](int64_t) { return true; });
+    team.count({0, classes}, &places[item], [=, stride = pixels](int64_t i) {
+      return comes_before(first[i * stride], i, own, label);
+    });
+  }
+};
+
+/// Each of `ways` items counts every `ways`th label, by its place.
+struct CountLabels {
+  static constexpr int kTeam = 1;
+
+  const int32_t* places;
+  int64_t count;
   int64_t ways;
   Counts* partial;
 
@@ -67,10 +93,8 @@ struct CountLabels {
   STINT_HOST_DEVICE void operator()(int64_t item, Team /*alone*/) const {
     Counts counts{};
     for (int64_t i = item; i < count; i += ways) {
-      const float* first = scores + (i / pixels * classes * pixels) + (i % pixels);
-      const int64_t place = place_of(first, classes, pixels, labels[i]);
-      counts.first += place < 1 ? 1 : 0;
-      counts.second += place < 5 ? 1 : 0;
+      counts.first += places[i] < 1 ? 1 : 0;
+      counts.second += places[i] < 5 ? 1 : 0;
     }
     partial[item] = counts;
   }
@@ -129,7 +153,7 @@ struct FoldScore {
     if (targets != nullptr) {
       int64_t best = 0;
       for (int64_t i = 1; i < samples; ++i) best = targets[i] > targets[best] ? i : best;
-      result.place_of_best = place_of(outputs, samples, 1, best);
+      result.place_of_best = place_of(outputs, samples, best);
     }
     *score = result;
     if (!is_finite(*mean_loss)) raise_flag(not_finite);

@@ -8,8 +8,8 @@
 
 /// A pass is a struct of arguments that any device can run. It has `items()` independent items, and
 /// its call operator does one of them with a team: `kTeam` threads on a GPU, or one vectorised loop
-/// on a processor. Members of a team never exchange values, and none adds to another's sum, so the
-/// order in which they run changes no bit.
+/// on a processor. Members of a team never exchange values, and share no sum but of integers, so
+/// the order in which they run changes no bit.
 namespace stint::passes {
 
 /// The elements in one item of a pass over a long vector.
@@ -40,6 +40,18 @@ struct TeamMember {
     bool found = false;
     for_each(range, [&](int64_t i) { found |= test(i); });
     return found;
+  }
+
+  /// Adds to `total` how many of this member's indices pass.
+  template <typename Test>
+  STINT_HOST_DEVICE void count(Range range, int32_t* total, Test test) const {
+    int32_t own = 0;
+    for_each(range, [&](int64_t i) { own += test(i) ? 1 : 0; });
+#ifdef __CUDA_ARCH__
+    if (own != 0) atomicAdd(total, own);
+#else
+    *total += own;
+#endif
   }
 };
 

@@ -52,22 +52,22 @@ struct BlockSquares {
   }
 };
 
-/// Adds each tensor's blocks, first to last.
-struct TensorSquares {
+/// Adds the values of each range, first to last.
+struct RangeSums {
   static constexpr int kTeam = 1;
 
-  const Range* blocks;
-  int64_t tensors;
-  const double* sums;
-  double* squares;
+  const Range* ranges;
+  int64_t count;
+  const double* values;
+  double* sums;
 
-  int64_t items() const { return tensors; }
+  int64_t items() const { return count; }
 
   template <typename Team>
   STINT_HOST_DEVICE void operator()(int64_t item, Team /*alone*/) const {
     double total = 0;
-    for (int64_t i = blocks[item].begin; i < blocks[item].end; ++i) total += sums[i];
-    squares[item] = total;
+    for (int64_t i = ranges[item].begin; i < ranges[item].end; ++i) total += values[i];
+    sums[item] = total;
   }
 };
 

@@ -71,6 +71,39 @@ struct UnitFloats {
   }
 };
 
+struct ChannelNorm {
+  float mean;
+  float deviation;
+
+  bool operator==(const ChannelNorm&) const = default;
+};
+
+/// Divides by 255, and normalises each channel. The bytes are (samples, channels, pixels).
+struct NormalisedFloats {
+  static constexpr int kTeam = kWideTeam;
+
+  const uint8_t* bytes;
+  float* floats;
+  int64_t planes;
+  int64_t pixels;
+  const ChannelNorm* norms;
+  int64_t channels;
+
+  int64_t items() const { return planes * chunks_per_plane(); }
+  STINT_HOST_DEVICE int64_t chunks_per_plane() const { return (pixels + kChunk - 1) / kChunk; }
+
+  template <typename Team>
+  STINT_HOST_DEVICE void operator()(int64_t item, Team team) const {
+    const int64_t plane = item / chunks_per_plane();
+    const ChannelNorm norm = norms[plane % channels];
+    team.for_each(
+        chunk(item % chunks_per_plane(), pixels),
+        [norm, in = bytes + (plane * pixels), out = floats + (plane * pixels)](int64_t i) {
+          out[i] = ((static_cast<float>(in[i]) / 255.0F) - norm.mean) / norm.deviation;
+        });
+  }
+};
+
 struct CopyUnlessSkipped {
   static constexpr int kTeam = kWideTeam;
 

@@ -7,13 +7,20 @@ namespace stint {
 /// Call it before the process starts any thread.
 void prepare_compute_environment();
 
-/// Sets libtorch up for repeatable results on `threads` threads. Call it on the main thread, before
-/// making an Engine. With `tf32`, a GPU's fp32 products keep only 10 bits of their operands'
-/// mantissas.
-void configure_compute(int threads, bool tf32);
+struct ComputeSettings {
+  int threads = 1;
+  /// A GPU's fp32 products then keep only 10 bits of their operands' mantissas.
+  bool tf32 = false;
+  /// If not, libtorch takes its fastest kernels, and two launches may differ.
+  bool deterministic = true;
+};
 
+/// Sets libtorch up. Call it on the main thread, before making an Engine.
+void configure_compute(const ComputeSettings& settings);
+
+/// These are of the libraries that are loaded, which need not be the build's.
 std::string libtorch_version();
-/// Of the one that is loaded. Only for a build with CUDA.
+/// Only with a GPU.
 std::string cudnn_version();
 
 }  // namespace stint

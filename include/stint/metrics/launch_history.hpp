@@ -24,6 +24,7 @@ struct LaunchHistory {
   /// Of the last launch. It has no stop if it runs, or if it was killed.
   int64_t ranks = 0;
   std::string job_id;
+  bool on_gpus = false;
   std::optional<Stop> stop;
   /// The last that were logged, whether or not a checkpoint has them.
   int64_t step = 0;

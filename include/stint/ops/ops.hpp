@@ -30,7 +30,11 @@ struct Window {
   int64_t groups = 1;
 };
 
-/// A batch of images comes out with its channels last.
+/// The input and the weight of a convolution on a GPU, in one layout, so that cuDNN converts
+/// neither again. That is channels-last for tensor cores, where it rides on autocast's copy.
+std::pair<at::Tensor, at::Tensor> in_one_layout(const at::Tensor& input, const at::Tensor& weight);
+
+/// On a processor, a batch of images comes out with its channels last.
 at::Tensor conv2d(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                   const Window& window = {});
 

@@ -17,7 +17,8 @@ std::vector<passes::Stretch> cut_stretches(std::span<const passes::Stretch> stre
                                            int64_t most);
 
 /// Norms of parameters that are sharded over the ranks. Squares are summed in blocks that never
-/// cross a tensor or a shard, and then the blocks in order, so the rank count changes no bit.
+/// cross a tensor or a shard, and then the blocks in a fixed tree, so the rank count changes no
+/// bit.
 class TensorNorms {
  public:
   /// `own` is this rank's parts of the parameters, which are cut only at the ends of blocks.
@@ -29,15 +30,23 @@ class TensorNorms {
   std::span<const double> squares(std::initializer_list<std::span<const float>> vectors);
 
  private:
+  /// Adds short runs of the sums below it, each within one tensor.
+  struct Level {
+    Buffer<Range> runs;
+    Buffer<double> sums;
+  };
+
+  void plan_tree(std::vector<Range> tensors);
+
   Device& device_;
   MergeWords merge_;
   Buffer<passes::Stretch> stretches_;
   /// By tensor.
-  Buffer<Range> blocks_;
   Buffer<int64_t> shifts_;
   int64_t block_count_ = 0;
   Buffer<double> sums_;
-  Buffer<double> squares_;
+  /// The last has one sum for each tensor.
+  std::vector<Level> levels_;
 };
 
 }  // namespace stint

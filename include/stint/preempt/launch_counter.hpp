@@ -31,6 +31,14 @@ void clear_requeue_count(FileSystem& files, const Path& run_directory);
 void record_failure(FileSystem& files, const Path& run_directory, const std::string& reason);
 std::optional<std::string> recorded_failure(FileSystem& files, const Path& run_directory);
 
+/// Like `record_failure`, for any rank that is about to abort the job over an error that another
+/// launch would meet again. The launcher's exit code may then be a killed rank's, so this also
+/// tells the batch script. Returns false if another rank has done so first.
+bool record_lasting_failure(FileSystem& files, const Path& run_directory,
+                            const std::string& reason);
+/// Whether this Slurm job's last launch did that.
+bool has_lasting_failure(FileSystem& files, const Path& run_directory);
+
 /// Says, until the next launch, that one was asked for: how the last one ended no longer counts.
 void record_queued(FileSystem& files, const Path& run_directory);
 bool is_queued(FileSystem& files, const Path& run_directory);

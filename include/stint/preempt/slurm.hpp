@@ -5,6 +5,9 @@
 
 namespace stint {
 
+/// `SlurmJob::id`, without asking Slurm for the rest.
+std::string own_job_id();
+
 /// The Slurm job that this process runs in, as far as it is known. Times are Unix times.
 struct SlurmJob {
   /// As squeue and scancel take it: `123`, or `123_4` for an array's task. Empty outside Slurm.

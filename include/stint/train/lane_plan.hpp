@@ -3,6 +3,7 @@
 #include "stint/base/json.hpp"
 #include "stint/comm/world.hpp"
 #include "stint/config/train_config.hpp"
+#include "stint/engine/compute_settings.hpp"
 #include "stint/io/file_system.hpp"
 
 namespace stint {
@@ -19,5 +20,7 @@ void settle_lanes_and_threads(const World& world, FileSystem& files, const Json*
 
 /// Runs `work`. If that runs out of memory, the error names smaller lanes that make the same step.
 void advising_on_memory(const TrainConfig& config, const std::function<void()>& work);
+
+ComputeSettings compute_settings(const TrainConfig& config, const Device& device);
 
 }  // namespace stint

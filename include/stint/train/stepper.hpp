@@ -52,6 +52,7 @@ class Stepper {
   /// Merges the message. A rank whose lane failed has joined the collectives so far; now all throw.
   void settle(RoundMessage& message, const std::exception_ptr& failure, bool validating);
   DeviceBatch next_batch(DeviceLoader& loader);
+  static void prefetch(DeviceLoader& loader);
 
   Communicator ranks_;
   Transport& transport_;

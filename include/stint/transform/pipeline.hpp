@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 
+#include "stint/device/vector_passes.hpp"
 #include "stint/transform/channels.hpp"
 #include "stint/transform/stored_sample.hpp"
 #include "stint/transform/transform_list.hpp"
@@ -23,6 +24,12 @@ class Pipeline {
   const TensorSpec& input() const { return input_; }
   const TensorSpec& target() const { return target_; }
   bool target_follows() const { return target_channels_.has_value(); }
+
+  /// For each channel, what the last transform normalises by. Empty unless all before that leave
+  /// values that are bytes over 255, apart from rounding.
+  std::vector<passes::ChannelNorm> last_norms() const;
+  /// Makes it give the nearest bytes, and leave `last_norms` to the caller.
+  void give_bytes();
 
   /// The result is a function of the sample and the key alone. Throws InputError if it would have
   /// another shape than `input()`.

@@ -2,26 +2,25 @@
 // Where NCCL would hang, on unequal ids, unmatched sends or calls in different orders, it fails.
 //
 // STAND_IN_FAULT=init makes the start never end. STAND_IN_FAULT=N makes the Nth operation hang,
-// with an asynchronous error, until the communicator is aborted.
+// with an asynchronous error, until the communicator is aborted. With STAND_IN_BOUND_GPU, sending
+// fails as it does when Slurm hides the node's other GPUs.
 
 #include <fmt/format.h>
 #include <mpi.h>
-#include <nccl.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <numeric>
 #include <thread>
 #include <vector>
 
+#include "comm/nccl_library.hpp"
 #include "stint/base/environment.hpp"
 #include "stint/base/keyed_random.hpp"
 #include "streams.hpp"
-
-// NCCL's header fixes the names below.
-// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
 namespace {
 
@@ -38,14 +37,11 @@ struct Call {
 
 }  // namespace
 
-struct ncclComm {
+struct ncclComm {  // NOLINT(readability-identifier-naming): NCCL's header names it.
   MPI_Comm ranks = MPI_COMM_NULL;
   int size = 0;
   std::atomic<ncclResult_t> error{ncclSuccess};
   std::atomic<bool> ended{false};
-  /// What a call leaves to the background, and the polls until that is done.
-  std::function<void()> pending;
-  int polls_left = 0;
   int64_t operations = 0;
 };
 
@@ -145,7 +141,9 @@ void run(ncclComm& comm, const std::vector<Call>& calls) {
 }
 
 ncclResult_t add(ncclComm* comm, cudaStream_t stream, const Call& call) {
-  if (comm->ended || comm->polls_left != 0) return fail(*comm, "the communicator is not ready");
+  if (comm->ended) return fail(*comm, "the communicator has ended");
+  if (call.peer >= 0 && stint::environment("STAND_IN_BOUND_GPU"))
+    return fail(*comm, "Cuda failure 101 'invalid device ordinal'", ncclUnhandledCudaError);
   if (!group.open) return fail(*comm, "the stand-in takes only grouped calls");
   if (stream == nullptr) return fail(*comm, "the default stream would overlap nothing");
   group.comm = comm;
@@ -154,116 +152,124 @@ ncclResult_t add(ncclComm* comm, cudaStream_t stream, const Call& call) {
   return ncclSuccess;
 }
 
-}  // namespace
-
-ncclResult_t ncclGetVersion(int* version) {
+ncclResult_t get_version(int* version) {
   *version = NCCL_VERSION_CODE;
   return ncclSuccess;
 }
 
-const char* ncclGetErrorString(ncclResult_t result) {
+const char* get_error_string(ncclResult_t result) {
+  if (result == ncclUnhandledCudaError) return "unhandled cuda error";
   return result == ncclRemoteError ? "remote process exited or there was a network error"
                                    : "invalid usage";
 }
 
-const char* ncclGetLastError(ncclComm_t /*comm*/) {
+const char* get_last_error(ncclComm_t /*comm*/) {
   const std::scoped_lock lock(message_mutex);
   thread_local std::string copy;
   return (copy = last_message).c_str();
 }
 
 /// It has zero bytes in it, like a real one.
-ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+ncclResult_t get_unique_id(ncclUniqueId* id) {
   *id = {};
   const uint64_t own = stint::mix64(::getpid());
   std::memcpy(&id->internal[sizeof *id - sizeof own], &own, sizeof own);
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id, int rank,
-                                    ncclConfig_t* config) {
+/// Its ranks must be the first of the job.
+ncclResult_t comm_init_rank(ncclComm_t* made, int size, ncclUniqueId id, int /*rank*/) {
+  while (stint::environment("STAND_IN_FAULT") == "init") ::pause();
   ncclComm& comm = *(*made = communicators.emplace_back(std::make_unique<ncclComm>()).get());
-  MPI_Comm_split(MPI_COMM_WORLD, 0, rank, &comm.ranks);
+  MPI_Group all = MPI_GROUP_NULL;
+  MPI_Group own = MPI_GROUP_NULL;
+  std::vector<int> members(size);
+  std::iota(members.begin(), members.end(), 0);
+  MPI_Comm_group(MPI_COMM_WORLD, &all);
+  MPI_Group_incl(all, size, members.data(), &own);
+  MPI_Comm_create_group(MPI_COMM_WORLD, own, 0, &comm.ranks);
   comm.size = size;
   ncclUniqueId first = id;
   MPI_Bcast(&first, sizeof first, MPI_BYTE, 0, comm.ranks);
   if (any_rank(comm, std::memcmp(&first, &id, sizeof id) != 0)) fail(comm, "the ranks' ids differ");
-  if (config->blocking != 0) return fail(comm, "a blocking communicator cannot be aborted");
-  comm.polls_left = stint::environment("STAND_IN_FAULT") == "init" ? -1 : 3;
-  return ncclInProgress;
+  return comm.error;
 }
 
-ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
+ncclResult_t comm_get_async_error(ncclComm_t comm, ncclResult_t* state) {
   if (comm->ended) return ncclInvalidArgument;
-  // Only the main thread's polls count, since the work may call MPI.
-  if (comm->polls_left > 0 && ::gettid() == ::getpid()) {
-    --comm->polls_left;
-    if (comm->polls_left == 0 && comm->pending) std::exchange(comm->pending, nullptr)();
-  }
-  *state = comm->polls_left != 0 ? ncclInProgress : comm->error.load();
+  *state = comm->error;
   return ncclSuccess;
 }
 
-ncclResult_t ncclGroupStart() {
+ncclResult_t comm_destroy(ncclComm_t comm) {
+  comm->ended = true;
+  fmt::print(stderr, "stand-in: destroyed after {} waits of the host and {} groups\n",
+             stint::stand_in::host_waits(), comm->operations);
+  return ncclSuccess;
+}
+
+ncclResult_t comm_abort(ncclComm_t comm) {
+  fmt::print(stderr, "stand-in: aborted\n");
+  comm->ended = true;
+  // As long as a real abort may take, while other threads run on.
+  if (!stint::stand_in::on_main_thread())
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  return ncclSuccess;
+}
+
+ncclResult_t group_start() {
   group.open = true;
   return ncclSuccess;
 }
 
 /// An empty group counts as an operation of the last communicator, so that ranks stay comparable.
-ncclResult_t ncclGroupEnd() {
+ncclResult_t group_end() {
   group.open = false;
-  if (group.calls.empty()) group.comm = communicators.back().get();
-  ncclComm& comm = *group.comm;
-  comm.pending = [&comm, stream = group.stream, calls = std::exchange(group.calls, {})] {
-    stint::stand_in::enqueue(stream, [&comm, calls] { run(comm, calls); });
-  };
-  comm.polls_left = 2;
-  return ncclInProgress;
+  ncclComm& comm = group.calls.empty() ? *communicators.back() : *group.comm;
+  if (comm.error != ncclSuccess) return comm.error;
+  stint::stand_in::enqueue(group.stream,
+                           [&comm, calls = std::exchange(group.calls, {})] { run(comm, calls); });
+  return ncclSuccess;
 }
 
-ncclResult_t ncclSend(const void* from, size_t count, ncclDataType_t type, int peer,
-                      ncclComm_t comm, cudaStream_t stream) {
+ncclResult_t send_to(const void* from, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                     cudaStream_t stream) {
   return add(comm, stream, {Kind::kSend, from, nullptr, count, type, peer});
 }
 
-ncclResult_t ncclRecv(void* to, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
-                      cudaStream_t stream) {
+ncclResult_t receive_from(void* to, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                          cudaStream_t stream) {
   return add(comm, stream, {Kind::kReceive, nullptr, to, count, type, peer});
 }
 
-ncclResult_t ncclAllGather(const void* from, void* to, size_t count, ncclDataType_t type,
-                           ncclComm_t comm, cudaStream_t stream) {
+ncclResult_t all_gather(const void* from, void* to, size_t count, ncclDataType_t type,
+                        ncclComm_t comm, cudaStream_t stream) {
   return add(comm, stream, {Kind::kAllGather, from, to, count, type, -1});
 }
 
-ncclResult_t ncclReduceScatter(const void* from, void* to, size_t count, ncclDataType_t type,
-                               ncclRedOp_t /*sum*/, ncclComm_t comm, cudaStream_t stream) {
-  return add(comm, stream, {Kind::kReduceScatter, from, to, count, type, -1});
+template <Kind Reduction>
+ncclResult_t reduce(const void* from, void* to, size_t count, ncclDataType_t type,
+                    ncclRedOp_t /*sum*/, ncclComm_t comm, cudaStream_t stream) {
+  return add(comm, stream, {Reduction, from, to, count, type, -1});
 }
 
-ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type,
-                           ncclRedOp_t /*sum*/, ncclComm_t comm, cudaStream_t stream) {
-  return add(comm, stream, {Kind::kAllReduce, from, to, count, type, -1});
-}
+}  // namespace
 
-ncclResult_t ncclCommFinalize(ncclComm_t comm) {
-  comm->polls_left = 2;
-  return ncclInProgress;
+const stint::Nccl& stint::nccl() {
+  static constexpr Nccl kStandIn{get_version,
+                                 get_error_string,
+                                 get_last_error,
+                                 get_unique_id,
+                                 comm_init_rank,
+                                 comm_get_async_error,
+                                 comm_destroy,
+                                 comm_abort,
+                                 group_start,
+                                 group_end,
+                                 send_to,
+                                 receive_from,
+                                 all_gather,
+                                 reduce<Kind::kReduceScatter>,
+                                 reduce<Kind::kAllReduce>};
+  return kStandIn;
 }
-
-ncclResult_t ncclCommDestroy(ncclComm_t comm) {
-  comm->ended = true;
-  fmt::print(stderr, "stand-in: destroyed after {} waits of the host\n",
-             stint::stand_in::host_waits());
-  return ncclSuccess;
-}
-
-ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  fmt::print(stderr, "stand-in: aborted\n");
-  comm->ended = true;
-  // As long as a real abort may take, while other threads run on.
-  if (::gettid() != ::getpid()) std::this_thread::sleep_for(std::chrono::milliseconds(500));
-  return ncclSuccess;
-}
-
-// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

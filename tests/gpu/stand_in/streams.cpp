@@ -1,13 +1,12 @@
 #include "streams.hpp"
 
-#include <unistd.h>
-
 #include <chrono>
 #include <condition_variable>
 #include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
+#include <thread>
 
 #include "device/cuda_grid.hpp"
 #include "stint/base/environment.hpp"
@@ -26,6 +25,9 @@ struct CUstream_st {
 struct CUevent_st {
   CUstream_st* stream = nullptr;
   int64_t point = 0;
+  /// The clock when the stream got there.
+  std::shared_ptr<int64_t> time = nullptr;
+  bool timed = false;
 };
 
 namespace stint::stand_in {
@@ -43,6 +45,11 @@ std::deque<CUstream_st> streams(1);
 std::map<const char*, Block> blocks;
 bool default_at_once = false;
 int64_t waits = 0;
+int64_t ticks = 0;
+int64_t scored_batches = 0;
+/// Once a kernel has failed, every call does.
+cudaError_t sticky = cudaSuccess;
+const std::thread::id kMainThread = std::this_thread::get_id();
 
 CUstream_st& stream_of(cudaStream_t stream) {
   return stream != nullptr ? *stream : streams.front();
@@ -94,6 +101,8 @@ void run_default_stream_at_once() { default_at_once = true; }
 
 int64_t host_waits() { return waits; }
 
+bool on_main_thread() { return std::this_thread::get_id() == kMainThread; }
+
 }  // namespace stint::stand_in
 
 using namespace stint::stand_in;
@@ -106,18 +115,33 @@ cudaError_t stint::cuda_grid::launch(const Pass& pass, cudaStream_t stream) {
         run_thread(held, held.items(), block, thread);
     }
   };
-  enqueue(stream, [=] { std::visit(run, pass); });
-  return cudaSuccess;
+  const cudaError_t earlier = sticky;
+  enqueue(stream, [=] {
+    ++ticks;
+    std::visit(run, pass);
+    if (std::holds_alternative<passes::FoldScore>(pass) &&
+        environment_integer("STAND_IN_ASSERT") == ++scored_batches)
+      sticky = cudaErrorAssert;
+    if (const auto* scaling = std::get_if<passes::UnitFloats>(&pass);
+        scaling != nullptr && environment("STAND_IN_WRONG_KERNEL"))
+      *scaling->floats = -1;
+  });
+  return earlier;
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = static_cast<int>(stint::environment_integer("STAND_IN_GPUS").value_or(8));
+  if (stint::environment("STAND_IN_BOUND_GPU")) *count = 1;
+  if (const auto error = stint::environment_integer("STAND_IN_COUNT_ERROR"))
+    return static_cast<cudaError_t>(*error);
   return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
   *properties = {};
-  std::ranges::copy("Stand-in", properties->name);
+  std::ranges::copy(stint::environment("STAND_IN_NAME").value_or("Stand-in"), properties->name);
+  if (stint::environment("STAND_IN_BOUND_GPU"))
+    index = static_cast<int>(stint::environment_integer("OMPI_COMM_WORLD_RANK").value_or(0));
   properties->uuid.bytes[0] = static_cast<char>(index);
   return cudaSuccess;
 }
@@ -128,7 +152,8 @@ cudaError_t cudaDriverGetVersion(int* version) {
 }
 
 cudaError_t cudaSetDevice(int /*index*/) { return cudaSuccess; }
-cudaError_t cudaGetLastError() { return cudaSuccess; }
+cudaError_t cudaGetLastError() { return sticky; }
+cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) { return sticky; }
 
 const char* cudaGetErrorString(cudaError_t status) {
   return status == cudaErrorNoDevice ? "no CUDA-capable device is detected" : "an error";
@@ -164,8 +189,8 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, i
 
 cudaError_t cudaStreamDestroy(cudaStream_t /*stream*/) { return cudaSuccess; }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
-  *event = new CUevent_st;
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  *event = new CUevent_st{.timed = (flags & cudaEventDisableTiming) == 0};
   return cudaSuccess;
 }
 
@@ -176,8 +201,25 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const std::scoped_lock lock(mutex);
-  *event = {&stream_of(stream), stream_of(stream).given()};
-  return cudaSuccess;
+  if (event->timed) {
+    event->time = std::make_shared<int64_t>();
+    enqueue(stream, [time = event->time] { *time = ticks; });
+  }
+  event->stream = &stream_of(stream);
+  event->point = event->stream->given();
+  return sticky;
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  const std::scoped_lock lock(mutex);
+  return event->stream == nullptr || event->stream->done >= event->point ? sticky
+                                                                         : cudaErrorNotReady;
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  if (!start->time || !end->time) return cudaErrorInvalidResourceHandle;
+  *milliseconds = static_cast<float>(*end->time - *start->time) * 1000;
+  return cudaEventQuery(end);
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
@@ -188,7 +230,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   std::unique_lock lock(mutex);
   if (event->stream == nullptr) return cudaSuccess;
-  if (::gettid() == ::getpid()) {
+  if (on_main_thread()) {
     waits += event->stream->uploads ? 0 : 1;
   } else {
     // A slow copy, which the main thread gets the chance to overtake.
@@ -196,7 +238,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
                       [&] { return event->stream->done >= event->point; });
   }
   reach(*event);
-  return cudaSuccess;
+  return sticky;
 }
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
@@ -208,7 +250,10 @@ cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stre
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
   const std::scoped_lock lock(mutex);
-  enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  enqueue(stream, [=] {
+    ticks += stream != nullptr && block_of(from) != nullptr && block_of(from)->pinned ? 1 : 0;
+    std::memcpy(to, from, bytes);
+  });
   if (block_of(to) != nullptr && block_of(from) != nullptr) {
     if (stream != nullptr && block_of(from)->pinned) stream->uploads = true;
   } else {

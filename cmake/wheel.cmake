@@ -1,0 +1,16 @@
+# What scikit-build-core puts into the wheel, beside python/stint.
+
+set(stint_native "${SKBUILD_PLATLIB_DIR}/stint/native")
+
+# Until auditwheel has copied them in, libraries are looked for where they were at build time.
+set_target_properties(stint PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS stint DESTINATION "${stint_native}")
+file(CONFIGURE OUTPUT torch-version CONTENT "@STINT_TORCH_VERSION@")
+install(FILES "${PROJECT_BINARY_DIR}/torch-version" DESTINATION "${stint_native}")
+
+set(STINT_BUNDLED_PLUGINS "" CACHE STRING "HDF5 filter plugins to copy into the wheel's plugins/")
+install(PROGRAMS ${STINT_BUNDLED_PLUGINS} DESTINATION "${stint_native}/plugins")
+
+# As in any other install. The recipes find their data by relative paths.
+install(DIRECTORY data docs examples recipes slurm DESTINATION "${SKBUILD_DATA_DIR}/share/stint"
+  USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)

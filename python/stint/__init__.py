@@ -1,0 +1,1 @@
+"""Stint trains neural networks on preemptible clusters. Run the `stint` program."""

@@ -1,0 +1,50 @@
+#include <fmt/format.h>
+
+#include "stint/cli/on_ranks.hpp"
+#include "stint/cli/train_flags.hpp"
+#include "stint/selftest/selftest.hpp"
+
+namespace stint {
+namespace {
+
+TrainConfig read_selftest_config(const Arguments& arguments) {
+  const ParsedFlags flags = parse_flags(arguments, {});
+  const auto refuse = [](const std::string& name) {
+    throw InputError(fmt::format(
+        "selftest has no --{}: it takes --run-dir, --device, --ranks and --hang-timeout", name));
+  };
+  if (!flags.train.config_files.empty()) refuse("config");
+  ConfigBuilder builder;
+  builder.add_flag(*find_option("run-dir"), ".");
+  builder.add_flag(*find_option("data-path"), std::string(kSyntheticPath));
+  builder.add_flag(*find_option("hang-timeout"), "2m");
+  for (const auto& [option, value] : flags.train.flags) {
+    const std::string& name = option->name;
+    if (name != "run-dir" && name != "device" && name != "ranks" && name != "hang-timeout")
+      refuse(name);
+    builder.add_flag(*option, value);
+  }
+  return builder.build();
+}
+
+}  // namespace
+
+std::string selftest_help() {
+  return "Usage: stint selftest [--run-dir DIR] [--device auto|cpu|cuda] [--ranks N] "
+         "[--hang-timeout TIME]\n\n"
+         "Start it as you would start training. It tries the ranks, their devices and the file "
+         "system\n"
+         "of DIR, which is the current directory by default, and then stops, resumes and compares "
+         "a small\n"
+         "run. It prints one line for each check, leaves no file, and exits 0 only if all hold.\n"
+         "\nExamples:\n"
+         "  stint selftest --ranks 2\n"
+         "  srun --mpi=pmix --nodes 2 stint selftest --device cuda --run-dir \"$SCRATCH\"\n";
+}
+
+int selftest_command(const Arguments& arguments) {
+  return run_on_ranks(
+      "selftest", arguments, [&] { return read_selftest_config(arguments); }, selftest);
+}
+
+}  // namespace stint

@@ -1,0 +1,27 @@
+#include "stint/jobs/own_program.hpp"
+
+#include "stint/base/environment.hpp"
+
+namespace stint {
+namespace {
+
+std::optional<std::string> wrapper_script;
+
+}  // namespace
+
+void take_over_from_wrapper() {
+  wrapper_script = environment("STINT_WRAPPER");
+  if (!wrapper_script) return;
+  // The loader keeps the search path that it started with.
+  ::unsetenv("LD_LIBRARY_PATH");
+  if (const auto outer = environment("STINT_OUTER_LIBRARY_PATH"))
+    set_environment("LD_LIBRARY_PATH", outer->c_str());
+  ::unsetenv("STINT_OUTER_LIBRARY_PATH");
+  ::unsetenv("STINT_WRAPPER");
+}
+
+Path own_program() {
+  return wrapper_script ? Path(*wrapper_script) : std::filesystem::read_symlink("/proc/self/exe");
+}
+
+}  // namespace stint
