@@ -5,6 +5,7 @@ import json
 import statistics
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -35,6 +36,18 @@ def stint_flags(name: str, device: str, data: Path) -> list[str]:
     return [*flags, "--num-workers=2", "--memory-budget=64G", "--threads=1"]
 
 
+def measure(
+    who: str, train: list[str], script: Sequence[object], folder: Path, ranks: int
+) -> list[float]:
+    """The samples per second of each window."""
+    if who in ("tuned", "compiled"):
+        run_ranks(script, folder, ranks=ranks, bind="none")
+        return list(json.loads((folder / "speeds.json").read_text()))
+    more = ["--allow-nondeterministic"] if who == "nondeterministic" else []
+    run_ranks([*train, *more, f"--run-dir={folder / 'run'}"], folder, ranks=ranks, bind="none")
+    return [step["samples_per_sec"] for step in records(folder / "run", "step")]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=WORKLOADS)
@@ -48,25 +61,23 @@ def main() -> None:
         filter(None, [str(ROOT / "examples"), ENVIRONMENT.get("PYTHONPATH")])
     )
     speeds: dict[str, list[float]] = {}
+    everyone = list(LABELS)[: -1 if arguments.no_compile else None]
     with tempfile.TemporaryDirectory(prefix="stint-bench-") as scratch:
         data = Path(scratch) / "data.h5"
         work.write_data(data, ranks)
         train = ["stint", "train", *stint_flags(name, device, data)]
-        for who in list(LABELS)[: -1 if arguments.no_compile else None]:
+        for who in everyone:
             (folder := Path(scratch) / who).mkdir()
-            if who in ("tuned", "compiled"):
-                script = [sys.executable, HERE / "ddp_gpu.py", name, who, device, data, folder]
-                run_ranks(script, folder, ranks=ranks, bind="none")
-                windows = json.loads((folder / "speeds.json").read_text())
-            else:
-                more = ["--allow-nondeterministic"] if who == "nondeterministic" else []
-                run_ranks(
-                    [*train, *more, f"--run-dir={folder / 'run'}"], folder, ranks=ranks, bind="none"
-                )
-                windows = [step["samples_per_sec"] for step in records(folder / "run", "step")]
-            speeds[who] = windows[WARM_UP:]
+            script = [sys.executable, HERE / "ddp_gpu.py", name, who, device, data, folder]
+            try:
+                speeds[who] = measure(who, train, script, folder, ranks)[WARM_UP:]
+            except SystemExit as failure:
+                print(f"{LABELS[who]}: {failure}", flush=True)
+                continue
             # At once, in case a later one runs out of time.
             print(f"{LABELS[who]}: {statistics.median(speeds[who]):,.0f} samples/s", flush=True)
+    if len(speeds) < len(everyone):
+        sys.exit("not all could be measured")
 
     title = f"{name}, {work.precision}, batch {work.batch}, {ranks} x {device}"
     rows = [[title, "samples/s", "Stint is"]]

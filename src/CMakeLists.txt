@@ -113,7 +113,7 @@ stint_module(engine
           model_memory.cpp outputs.cpp scoring.cpp tensor_allocator.cpp torch_device.cpp
           torch_errors.cpp torch_start.cpp weights_file.cpp
   USES metrics network optim
-  VENDOR stint::torch)
+  VENDOR stint::torch ${CMAKE_DL_LIBS})
 set_property(SOURCE engine/torch_device.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 stint_module(config

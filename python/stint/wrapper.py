@@ -24,7 +24,8 @@ def refuse(message: str) -> NoReturn:
     sys.exit(BAD_INPUT)
 
 
-def torch_libraries() -> Path:
+def torch_libraries() -> list[Path]:
+    """With NVIDIA's, which must not mix with those of a site's CUDA module."""
     wanted = (NATIVE / "torch-version").read_text().strip()
     spec = importlib.util.find_spec("torch")
     package = Path(spec.origin).parent if spec and spec.origin else None
@@ -33,7 +34,7 @@ def torch_libraries() -> Path:
         found = runpy.run_path(str(package / "version.py"))["__version__"]
     # Any build of that version will do: "+cpu" and "+cu130" have the same interface.
     if package and found and found.partition("+")[0] == wanted:
-        return package / "lib"
+        return [package / "lib", *sorted(package.parent.glob("nvidia/*/lib"))]
     refuse(
         f"this wheel is built for PyTorch {wanted}, but {sys.executable} has {found or 'none'}. "
         f"Run `pip install torch=={wanted}`, or build Stint for the PyTorch that you want with "
@@ -73,7 +74,7 @@ def main() -> NoReturn:
     signal.pthread_sigmask(signal.SIG_BLOCK, stops)
     script = Path(sys.argv[0]).resolve()
     outer = os.environ.get("LD_LIBRARY_PATH", "")
-    folders = [torch_libraries(), mpi_libraries(script), outer]
+    folders = [*torch_libraries(), mpi_libraries(script), outer]
     # src/jobs/own_program.cpp takes these out again.
     variables = {
         "LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder),

@@ -112,8 +112,16 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Timeline> make_timeline() override { return make_cuda_timeline(*this); }
 
-  bool failed_assertion() const override {
-    return cudaStreamQuery(handle(Stream::kCompute)) == cudaErrorAssert;
+  std::optional<Error> sticky_error() const override {
+    const cudaError_t status = cudaStreamQuery(handle(Stream::kCompute));
+    if (status == cudaErrorAssert) {
+      return InputError(
+          "a kernel failed an assertion on the GPU. Most often an index, such as a label or a "
+          "token, is out of range. The same command with --device cpu names the operator");
+    }
+    if (!is_hardware_error(status)) return std::nullopt;
+    return Error(fmt::format("the GPU has failed: {}", cudaGetErrorString(status)),
+                 ExitCode::kRunAgain);
   }
 
   void* native(Stream stream) const override { return handle(stream); }

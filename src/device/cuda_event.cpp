@@ -8,6 +8,13 @@
 
 namespace stint {
 
+bool is_hardware_error(cudaError_t status) {
+  constexpr int kContained = 226;  // Newer toolkits name it cudaErrorContained.
+  return status == cudaErrorECCUncorrectable || status == cudaErrorNvlinkUncorrectable ||
+         status == cudaErrorDevicesUnavailable || status == cudaErrorSystemNotReady ||
+         static_cast<int>(status) == kContained;
+}
+
 void check_cuda(cudaError_t status, const char* job) {
   if (status == cudaSuccess) return;
   // Or the next kernel's launch would report it again.
@@ -16,12 +23,7 @@ void check_cuda(cudaError_t status, const char* job) {
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory(message);
   if (status == cudaErrorNoKernelImageForDevice)
     throw InputError(message + ". Build Stint with this GPU among -DSTINT_CUDA_ARCHITECTURES");
-  constexpr int kContained = 226;  // Newer toolkits name it cudaErrorContained.
-  const bool hardware = status == cudaErrorECCUncorrectable ||
-                        status == cudaErrorNvlinkUncorrectable ||
-                        status == cudaErrorDevicesUnavailable ||
-                        status == cudaErrorSystemNotReady || static_cast<int>(status) == kContained;
-  throw Error(message, hardware ? ExitCode::kRunAgain : ExitCode::kFailure);
+  throw Error(message, is_hardware_error(status) ? ExitCode::kRunAgain : ExitCode::kFailure);
 }
 
 CudaEvent::CudaEvent(const Device& device, bool timed) : device_(device) {

@@ -8,6 +8,9 @@
 
 namespace stint {
 
+/// Whether another node, or a later launch, may not have it.
+bool is_hardware_error(cudaError_t status);
+
 /// Throws Error, with the exit code that fits, unless `status` is success. `job` completes "the GPU
 /// could not".
 void check_cuda(cudaError_t status, const char* job);

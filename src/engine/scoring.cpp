@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "stint/model/loss.hpp"
+#include "torch_device.hpp"
 
 namespace stint {
 namespace {
@@ -38,10 +39,11 @@ void Scorer::score(const at::Tensor& mean_loss, const at::Tensor& outputs,
   const at::Tensor rows =
       targets.is_floating_point() ? at::Tensor() : as_label_rows(outputs.detach());
   const at::Tensor scores = (rows.defined() ? rows : outputs.detach()).contiguous();
+  const at::Tensor loss = mean_loss.detach().to(scores.device());
   const int64_t count = targets.numel();
   passes::FoldScore fold{.partial = partial_.data(),
                          .ways = std::min(count, kMostWays),
-                         .mean_loss = mean_loss.const_data_ptr<float>(),
+                         .mean_loss = loss.const_data_ptr<float>(),
                          .samples = targets.size(0),
                          .targets_per_sample = count / targets.size(0),
                          .outputs = scores.const_data_ptr<float>(),
@@ -62,8 +64,10 @@ void Scorer::score(const at::Tensor& mean_loss, const at::Tensor& outputs,
 }
 
 void Scorer::take(const OwnLoss& own, int64_t samples, ScorePlace into) {
-  std::vector<at::Tensor> values{own.loss.detach()};
-  for (const auto& [name, value] : own.metrics) values.push_back(value.to(own.loss.device()));
+  // A model may return any of them on the host.
+  const c10::Device place = torch_device(device_);
+  std::vector<at::Tensor> values{own.loss.detach().to(place)};
+  for (const auto& [name, value] : own.metrics) values.push_back(value.to(place));
   const at::Tensor means = at::stack(values);
   device_.run(passes::FoldScore{nullptr, 0, means.const_data_ptr<float>(), samples, 1, nullptr,
                                 nullptr, into.score, into.not_finite, std::ssize(own.metrics)});

@@ -109,6 +109,13 @@ Tensor loss_per_pixel(const KernelCall& call) {
   return losses.sum() / counts.sum();
 }
 
+/// (input, grid). cuDNN's backward pass adds in any order and does not say so. libtorch's own does,
+/// and is then refused by name.
+Tensor sample_without_cudnn(const KernelCall& call) {
+  return at::grid_sampler_2d(call.tensor(0), call.tensor(1), /*interpolation_mode=*/0,
+                             /*padding_mode=*/0, /*align_corners=*/true);
+}
+
 template <Tensor (*Kernel)(const KernelCall&)>
 void call_boxed(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const size_t count = op.schema().arguments().size();
@@ -145,6 +152,7 @@ void replace_all_kernels(c10::DeviceType device) {
       {"replication_pad1d_backward", "replication_pad2d_backward", "replication_pad3d_backward",
        "reflection_pad1d_backward", "reflection_pad2d_backward", "reflection_pad3d_backward"});
   replace_kernels<loss_per_pixel>(library, {"nll_loss2d"});
+  replace_kernels<sample_without_cudnn>(library, {"cudnn_grid_sampler"});
 }
 
 }  // namespace

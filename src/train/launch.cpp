@@ -40,22 +40,21 @@ class Launch {
     if (Transport* transport = run_.transport()) transport->close();
   }
 
-  /// Ends the job if this rank's GPU has failed an assertion. That breaks every later call, so the
-  /// ranks cannot agree on it, and whatever was thrown is only a consequence.
-  void abort_on_failed_assertion() const {
+  /// Ends the job if this rank's GPU has an error that breaks every later call. The ranks cannot
+  /// agree on it, and whatever was thrown is only a consequence.
+  void abort_on_sticky_error() const {
     const Transport* transport = run_.transport();
-    if (transport == nullptr || !transport->device().failed_assertion()) return;
-    const std::string reason = fmt::format(
-        "{}, a kernel failed an assertion on the GPU. Most often an index, such as a label or a "
-        "token, is out of range. The same command with --device cpu names the operator",
-        place_in_run());
-    if (!directory_ || record_lasting_failure(files_, directory_->path(), reason)) {
+    const auto error = transport != nullptr ? transport->device().sticky_error() : std::nullopt;
+    if (!error) return;
+    const std::string reason = fmt::format("{}, {}", place_in_run(), error->what());
+    if (error->code() == ExitCode::kRunAgain || !directory_ ||
+        record_lasting_failure(files_, directory_->path(), reason)) {
       log::write(log::Level::kError, reason);
     } else {
       // The rank that speaks ends the job.
       std::this_thread::sleep_for(std::chrono::seconds(5));
     }
-    world_.abort(ExitCode::kBadInput);
+    world_.abort(error->code());
   }
 
  private:
@@ -198,10 +197,10 @@ class Launch {
     try {
       return trainer->run();
     } catch (const AgreedError&) {
-      abort_on_failed_assertion();
+      abort_on_sticky_error();
       throw;
     } catch (const std::exception&) {
-      abort_on_failed_assertion();
+      abort_on_sticky_error();
       // Or freeing a GPU's memory would wait for transfers that no other rank joins.
       transport.abort();
       throw;
@@ -254,7 +253,7 @@ ExitCode launch(const World& world, TrainConfig config) {
     steps.end_in_order();
     return code;
   } catch (const AgreedError&) {
-    steps.abort_on_failed_assertion();
+    steps.abort_on_sticky_error();
     steps.end_in_order();
     throw;
   }

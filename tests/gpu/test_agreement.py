@@ -202,7 +202,7 @@ def test_attention_with_a_padding_mask(tmp_path):
 
 def test_a_traced_convolution_takes_the_runs_settings(tmp_path):
     def convnet(_):
-        return nn.Sequential(nn.Conv2d(32, 32, 3), nn.Tanh(), nn.Conv2d(32, 5, 6), nn.Flatten())
+        return nn.Sequential(nn.Conv2d(32, 32, 1), nn.Tanh(), nn.Conv2d(32, 5, 8), nn.Flatten())
 
     case = Case(convnet, normal(SAMPLES, 32, 8, 8), LABELS)
     model = case.model()

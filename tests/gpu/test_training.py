@@ -90,6 +90,17 @@ class Lookup(nn.Module):
         return self.table[x[:, 0].long()]
 
 
+@pytest.mark.skipif(not TARGET.is_stand_in, reason="a real GPU cannot be made to fail")
+@pytest.mark.parametrize(("row", "place"), [(0, "in the trial at the start"), (20, "in step 2")])
+def test_broken_hardware_that_libtorch_meets_first_is_tried_again(tmp_path, row, place):
+    indices = torch.zeros(SAMPLES, 1)
+    indices[row] = 99
+    case = Case(None, indices, LABELS)
+    file = export(Lookup(), (torch.zeros(2, 1),), tmp_path / "net.pt2")
+    run = case.run(tmp_path, file, no_shuffle=True, device="cuda")
+    assert f"{place}, the GPU has failed" in run.start(env={"STAND_IN_ECC": "1"}).expect(75).output
+
+
 @needs_gpu
 def test_a_failed_assertion_names_its_step_once_and_is_not_requeued(tmp_path):
     """Lanes of 6 rows in steps of 18: on any rank count, both bad rows are in the second step."""

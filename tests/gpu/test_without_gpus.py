@@ -53,6 +53,13 @@ def test_hidden_gpus_are_named_with_their_cure(run):
     assert "give srun --gpu-bind=none" in job.errors[0]
 
 
+def test_pytorchs_own_runtime_compiler_is_loaded(run):
+    job = run.start_endless(2)
+    loaded = [area.path for area in job.ranks()[0].memory_maps()]
+    job.kill()
+    assert any(re.search(r"site-packages/nvidia/.*/libnvrtc-builtins\.so", path) for path in loaded)
+
+
 def test_one_rank_does_not_start_nccl(run):
     run.stop_after(2, env={"STAND_IN_FAULT": "init"}, hang_timeout="20s")
     assert run.records("stop")[0]["step"] == 2

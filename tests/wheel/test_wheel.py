@@ -70,13 +70,20 @@ def test_the_recipe_is_killed_resized_and_reaches_its_accuracy(venv, tmp_path):
 
 @pytest.mark.parametrize("plugin", ["Blosc", "Zstd"])
 def test_it_reads_hdf5_through_its_own_plugins(venv, tmp_path, plugin):
-    write = "import h5py, hdf5plugin, sys; file = h5py.File(sys.argv[1], 'w'); file['y'] = [0, 1] * 50\n"
+    write = "import h5py, hdf5plugin, sys\n"
+    write += "file = h5py.File(sys.argv[1], 'w'); file['y'] = [0, 1] * 50\n"
     write += f"file.create_dataset('x', data=[[1.0] * 99] * 100, **hdf5plugin.{plugin}())"
     subprocess.run(
         [Path(sys.base_prefix) / "bin" / "python", "-c", write, tmp_path / "x.h5"], check=True
     )
     job = venv.start("train", "--data-path", tmp_path / "x.h5", "--dry-run").expect(0)
     assert "80 training and 20 validation samples of float32 (99)" in job.output
+
+
+def test_a_sites_cuda_module_does_not_replace_pytorchs_libraries(venv, tmp_path):
+    for name in ("libcublasLt.so.13", "libcudnn.so.9", "libnvJitLink.so.13", "libnccl.so.2"):
+        (tmp_path / name).write_text("the loader would refuse this")
+    venv.start("--version", env=[f"LD_LIBRARY_PATH={tmp_path}"]).expect(0)
 
 
 def test_what_is_missing_gets_one_sentence(bare_venv):

@@ -2,10 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "stint/base/error.hpp"
 #include "stint/base/time_spent.hpp"
 #include "stint/device/buffer.hpp"
 #include "stint/device/pass.hpp"
@@ -56,8 +58,9 @@ class Device {
   virtual void synchronise() = 0;
   /// The compute stream's own clock, which also counts its waits. Null if the host's is right.
   virtual std::unique_ptr<Timeline> make_timeline() { return nullptr; }
-  /// Whether a kernel has failed an assertion, after which every call fails. It does not block.
-  virtual bool failed_assertion() const { return false; }
+  /// The failure after which every call fails, whoever saw it first: kBadInput for a kernel's
+  /// assertion, and kRunAgain for broken hardware. It does not block.
+  virtual std::optional<Error> sticky_error() const { return std::nullopt; }
   /// For other libraries: a `cudaStream_t`.
   virtual void* native(Stream stream) const = 0;
 

@@ -71,6 +71,15 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> lstm(const at::Tensor& input, at:
                           batch_first);
 }
 
+/// cuDNN gets this case. No CPU has its kernel, so a strict run that reaches it fails.
+at::Tensor sample_grid(const at::Tensor& input, const at::Tensor& grid, int64_t interpolation,
+                       int64_t padding, bool corners) {
+  if (input.dim() == 4 && interpolation == 0 && padding == 0 && corners &&
+      at::globalContext().deterministicAlgorithms())
+    return at::cudnn_grid_sampler(input, grid);
+  return at::native::grid_sampler(input, grid, interpolation, padding, corners);
+}
+
 }  // namespace
 
 // This key comes after autograd's, just ahead of the kernel.
@@ -106,4 +115,5 @@ TORCH_LIBRARY_IMPL(aten, BackendSelect, library) {
 TORCH_LIBRARY_IMPL(aten, AutogradCPU, library) {
   library.impl("scaled_dot_product_attention", attention);
   library.impl("lstm.input", lstm);
+  library.impl("grid_sampler", sample_grid);
 }

@@ -153,7 +153,9 @@ cudaError_t cudaDriverGetVersion(int* version) {
 
 cudaError_t cudaSetDevice(int /*index*/) { return cudaSuccess; }
 cudaError_t cudaGetLastError() { return sticky; }
-cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) { return sticky; }
+cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) {
+  return environment("STAND_IN_ECC") ? cudaErrorECCUncorrectable : sticky;
+}
 
 const char* cudaGetErrorString(cudaError_t status) {
   return status == cudaErrorNoDevice ? "no CUDA-capable device is detected" : "an error";

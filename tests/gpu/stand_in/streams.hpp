@@ -14,6 +14,7 @@
 ///   STAND_IN_NAME=TEXT       They are of another kind.
 ///   STAND_IN_COUNT_ERROR=N   Counting them fails with this error.
 ///   STAND_IN_BOUND_GPU=1     Each rank sees only its own.
+///   STAND_IN_ECC=1           If asked, the GPU blames whatever has failed on its memory.
 ///   STAND_IN_ASSERT=N        A kernel fails an assertion in the rank's Nth batch.
 ///   STAND_IN_WRONG_KERNEL=1  One kernel gives a wrong value.
 namespace stint::stand_in {
