@@ -15,6 +15,8 @@ job=$SLURM_JOB_ID
 # Stint stops ahead of this time. It is looked up here since ranks in a container cannot ask.
 SLURM_JOB_END_TIME=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$job" --format %e)
 export SLURM_JOB_END_TIME SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
+# Or sbatch's --export would keep all that this script sets from the ranks.
+export SLURM_EXPORT_ENV=ALL
 
 # Plain srun would make each rank a world of its own. NCCL must see all of a node's GPUs, of which
 # --gpus-per-task would show each rank one.

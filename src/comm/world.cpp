@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <pwd.h>
 #include <unistd.h>
 
 #include <array>
@@ -32,8 +33,16 @@ void skip_network_probe_on_one_machine() {
 #endif
 }
 
+/// Open MPI 5 does not start without HOME, which a container or a job's environment may lack.
+void ensure_home() {
+  if (environment("HOME")) return;
+  const passwd* user = ::getpwuid(::getuid());
+  set_environment("HOME", user != nullptr ? user->pw_dir : "/");
+}
+
 Communicator start_mpi() {
   const WaitingForRanks waiting;
+  ensure_home();
   skip_network_probe_on_one_machine();
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
@@ -140,6 +149,7 @@ void check_one_world(const Launcher& launcher, int world_size) {
 }
 
 std::vector<std::string> local_mpirun(int64_t ranks) {
+  ensure_home();
   std::vector<std::string> words{matching_mpirun(), "-n", std::to_string(ranks)};
 #if defined(OMPI_MAJOR_VERSION)
   // Unbound, so that ranks can use several cores, and two runs do not both take the first ones.

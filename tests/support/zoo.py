@@ -45,7 +45,8 @@ class Lstm(nn.Module):
 
     def forward(self, x):
         outputs, (hidden, _) = self.lstm(x)
-        return self.head(torch.cat([outputs.mean(1), hidden[-1]], 1))
+        # PyTorch 2.11 exports the state with one axis too many.
+        return self.head(torch.cat([outputs.mean(1), hidden[-1].reshape(-1, 10)], 1))
 
 
 class GptBlock(nn.Module):

@@ -154,7 +154,7 @@ cudaError_t cudaDriverGetVersion(int* version) {
 cudaError_t cudaSetDevice(int /*index*/) { return cudaSuccess; }
 cudaError_t cudaGetLastError() { return sticky; }
 cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) {
-  return environment("STAND_IN_ECC") ? cudaErrorECCUncorrectable : sticky;
+  return stint::environment("STAND_IN_ECC") ? cudaErrorECCUncorrectable : sticky;
 }
 
 const char* cudaGetErrorString(cudaError_t status) {
