@@ -18,9 +18,14 @@ export SLURM_JOB_END_TIME SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
 # Or sbatch's --export would keep all that this script sets from the ranks.
 export SLURM_EXPORT_ENV=ALL
 
-# Plain srun would make each rank a world of its own. NCCL must see all of a node's GPUs, of which
-# --gpus-per-task would show each rank one.
-srun --mpi=pmix --kill-on-bad-exit=1 ${SLURM_JOB_GPUS:+--gpu-bind=none} "$stint" train "$@" &
+# NCCL must see all of the job's GPUs on a node, and --gpus-per-task would show each rank one. Slurm
+# 22.05 must not get --gpu-bind=none, under which it would show other jobs' GPUs too.
+unset SLURM_GPUS_PER_TASK
+binding=()
+[[ ${SLURM_TRES_PER_TASK:-} == *gpu* ]] && binding=(--gpu-bind=none)
+
+# Plain srun would make each rank a world of its own.
+srun --mpi=pmix --kill-on-bad-exit=1 "${binding[@]}" "$stint" train "$@" &
 launcher=$!
 
 # This shell must outlive a signal. It passes each on as a request to save and stop.

@@ -190,12 +190,17 @@ def test_the_gpu_example_asks_for_gpus_on_two_nodes(slurm, run, untouched, log):
 @pytest.mark.parametrize("script", ["train.sbatch", "sweep.sbatch"])
 def test_every_rank_sees_all_gpus_of_its_node(slurm, sbatch, tmp_path, log, script):
     program = tmp_path / "program"
-    program.write_text('#!/bin/sh\n[ "$1" = train ] && echo "sees $CUDA_VISIBLE_DEVICES."\n')
+    report = 'echo "sees $CUDA_VISIBLE_DEVICES, bound by $SLURMD_TRES_BIND."'
+    program.write_text(f'#!/bin/sh\n[ "$1" = train ] && {report}\n')
     program.chmod(0o755)
     options = ["--nodes=1", "--ntasks=2", "--gpus-per-task=1"]
-    job = sbatch(*options, script=script, env={"STINT_PROGRAM": str(program)})
-    assert slurm.outcome(job) == ("COMPLETED", 0), log.read_text()
-    assert re.findall(r"sees (.*)\.", log.read_text()) == ["0,1"] * 2
+    # Later versions of Slurm also set this, and srun binds by it.
+    for later in ({}, {"SLURM_TRES_PER_TASK": "gres/gpu=1"}):
+        job = sbatch(*options, script=script, env={"STINT_PROGRAM": str(program), **later})
+        assert slurm.outcome(job) == ("COMPLETED", 0), log.read_text()
+    seen = re.findall(r"sees (.*), bound by (.*)\.", log.read_text())
+    assert seen[:2] == [("0,1", "")] * 2
+    assert [binding for _, binding in seen[2:]] == ["gpu:none"] * 2
 
 
 def test_the_selftest_on_two_nodes(slurm, tmp_path):
