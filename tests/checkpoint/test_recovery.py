@@ -150,20 +150,6 @@ def test_a_newer_format_is_refused_with_both_versions(run):
     assert contents(run.path) == before
 
 
-def test_a_run_of_format_1_resumes(tmp_path):
-    """The fixture is never made again: see its README."""
-    fixture = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "copy", symlinks=True)
-    old = Run(fixture / "run", config=fixture / "config.yaml")
-    verify(old.path).expect(0)
-    old.finish(2)
-    assert old.records("start")[-1]["resumed_from"] == "step-000000016"
-    # Another processor or build rounds differently, so the bits may differ.
-    expected = [json.loads(line) for line in (fixture / "untouched.jsonl").read_text().splitlines()]
-    assert len(old.progress()) == len(expected)
-    for record, twin in zip(old.progress(), expected, strict=True):
-        assert record == pytest.approx(twin, rel=1e-4)
-
-
 def test_a_run_whose_checkpoints_and_links_were_purged_does_not_start_again(run):
     run.stop_after(14)
     shutil.rmtree(run.path / "checkpoints")

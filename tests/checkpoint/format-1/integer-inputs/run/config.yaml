@@ -1,0 +1,83 @@
+# Every setting of this run. Stint rewrites this file; it is valid as --config.
+data-path: /tmp/fixture/integer-inputs/data.h5
+val-path: ~
+val-fraction: 0.2
+split-seed: 42
+split-by: sample
+sample-axis: auto
+input: x
+target: y
+val-input: ~
+val-target: ~
+labels: ~
+val-labels: ~
+num-samples: ~
+num-classes: ~
+transforms: ~
+val-transforms: ~
+channels: auto
+max-bad-images: 0
+num-workers: 0
+memory-budget: 4G
+drop-last: false
+no-shuffle: false
+model: board_convnet
+eval-model: ~
+model-config:
+  ntoken: 13
+  embed_dim: 4
+  inner_dim: 4
+  nlayers: 1
+  dropout: 0.0
+init-weights: ~
+new-head: false
+skip-weights: ~
+freeze: ~
+train-only: ~
+bn-momentum: 0.1
+sync-bn: false
+loss: mse
+label-smoothing: 0.0
+huber-delta: 1.0
+target-transform: none
+metrics: ~
+batch-size: 4
+grad-accum: 1
+global-batch-size: 12
+optimizer: lamb
+lr: 0.01
+scale-lr: false
+weight-decay: 0.0
+no-bias-decay: false
+momentum: 0.0
+betas: [0.9, 0.999]
+eps: 1.0e-06
+clip-grad-norm: ~
+schedule: constant
+warmup-steps: 0
+decay-epochs: 30
+decay-factor: 0.1
+device: auto
+precision: fp32
+tf32: false
+reduce: ordered
+bucket-size: ~
+threads: 1
+seed: 0
+epochs: 3
+max-steps: ~
+max-run-time: ~
+patience: ~
+max-bad-steps: 5
+max-failed-launches: 10
+time-limit: ~
+hang-timeout: 10m
+run-dir: .
+resume: ~
+save-steps: ~
+save-time: auto
+save-interval: ~
+keep-last: 1
+best-metric: val_loss
+log-interval: 1
+log-dir: ~

@@ -1,0 +1,25 @@
+"""What a release has stored opens whole. The fixtures are never made again: see their README."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from jobs import Job
+from runs import Run
+
+STOPPED_AT = {".": 16, "integer-inputs": 7, "own-loss": 7, "streamed": 8, "images": 4, "packed": 7}
+
+
+@pytest.mark.parametrize(("name", "step"), STOPPED_AT.items())
+def test_a_run_of_format_1_resumes(tmp_path, name, step):
+    stored = Path(__file__).parent / "format-1" / name
+    fixture = shutil.copytree(stored, tmp_path / "copy", symlinks=True)
+    old = Run(fixture / "run", config=fixture / "config.yaml")
+    Job(["stint", "verify", old.path]).expect(0)
+    old.finish(2)
+    assert old.records("start")[-1]["resumed_from"] == f"step-{step:09d}"
+    # Another processor or build rounds differently, so the bits may differ.
+    expected = [json.loads(line) for line in (fixture / "untouched.jsonl").read_text().splitlines()]
+    for record, twin in zip(old.progress(), expected, strict=True):
+        assert record == pytest.approx(twin, rel=1e-4)
