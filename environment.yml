@@ -20,6 +20,7 @@ dependencies:
   - nlohmann_json=3.12.0
   - xxhash=0.8.3
   - libdeflate=1.25
+  - isa-l=2.32.1
   - liblzf=3.6
   - hdf5plugin=6.0.0
   - libarchive=3.8.9

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <mpi.h>
 
-#include "stint/base/clock.hpp"
-#include "stint/comm/lane_sum.hpp"
-#include "stint/comm/world.hpp"
+#include "base/clock.hpp"
+#include "comm/lane_sum.hpp"
+#include "comm/world.hpp"
 
 namespace stint {
 namespace {

@@ -51,6 +51,7 @@ endfunction()
 
 stint_find_library(xxhash xxhash.h)
 stint_find_library(deflate libdeflate.h)
+stint_find_library(isal isa-l/crc.h)
 stint_find_library(lzf lzf.h)
 stint_find_library(lz4 lz4.h)
 stint_find_library(archive archive.h)
@@ -58,3 +59,8 @@ stint_find_library(jpeg jpeglib.h)
 stint_find_library(png png.h)
 stint_find_library(webp webp/decode.h)
 stint_find_library(dnnl oneapi/dnnl/dnnl.h)
+
+# libtorch and oneDNN may come with newer runtimes of C++ and OpenMP than the system's. By the time
+# that the back end is loaded, it would be too late to find those.
+cmake_path(GET dnnl_LIBRARY PARENT_PATH dnnl_folder)
+set(CMAKE_BUILD_RPATH "${dnnl_folder};${STINT_TORCH_PREFIX}/lib")

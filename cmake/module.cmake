@@ -14,26 +14,32 @@ function(stint_compile_options target)
     "$<$<COMPILE_LANGUAGE:CUDA>:${gpu};-Xcompiler=${through_nvcc}>")
 endfunction()
 
-# stint_module(NAME SOURCES ... [USES modules...] [VENDOR libraries...])
-# Makes the library stint_NAME from files in src/NAME.
-function(stint_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;VENDOR")
-  list(TRANSFORM arg_SOURCES PREPEND "${name}/")
-  list(TRANSFORM arg_USES PREPEND "stint_")
-  add_library(stint_${name} STATIC ${arg_SOURCES})
-  target_include_directories(stint_${name} PUBLIC "${PROJECT_SOURCE_DIR}/include")
-  target_link_libraries(stint_${name} PUBLIC ${arg_USES} PRIVATE ${arg_VENDOR})
-  stint_compile_options(stint_${name})
-endfunction()
+# What every file of Stint's is compiled with.
+add_library(stint_headers INTERFACE)
+target_include_directories(stint_headers INTERFACE "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(stint_headers INTERFACE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
-# stint_vendor_sources(MODULE SOURCES ... VENDOR libraries...)
-# Adds files to a module, with the libraries that only they use.
-function(stint_vendor_sources name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;VENDOR")
-  list(TRANSFORM arg_SOURCES PREPEND "${name}/")
-  target_sources(stint_${name} PRIVATE ${arg_SOURCES})
-  target_link_libraries(stint_${name} PRIVATE ${arg_VENDOR})
-endfunction()
+# stint_module(FOLDER [EXCEPT regex] [VENDOR libraries...])
+# Compiles the sources in src/FOLDER as the target stint_NAME, after the folder's last part, and adds
+# that to the list `modules`.
+macro(stint_module folder)
+  cmake_parse_arguments(arg "" "EXCEPT" "VENDOR" ${ARGN})
+  cmake_path(SET module "${folder}")
+  cmake_path(GET module FILENAME module)
+  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp" "${folder}/*.cu")
+  list(FILTER sources EXCLUDE REGEX "/(${arg_EXCEPT})\\.c[a-z]+$")
+  add_library(stint_${module} OBJECT ${sources})
+  target_link_libraries(stint_${module} PUBLIC stint_headers ${arg_VENDOR})
+  stint_compile_options(stint_${module})
+  list(APPEND modules stint_${module})
+endmacro()
+
+# stint_format(NAME [VENDOR libraries...])
+# The module src/sources/NAME, which defines `NAME_formats()`. It adds that to the text `formats`.
+macro(stint_format name)
+  stint_module(sources/${name} ${ARGN})
+  string(APPEND formats "STINT_FORMAT(${name})\n")
+endmacro()
 
 # Lets the target's sources `#include "NAME.inc"` to get the file as a string literal.
 function(stint_embed_text target file)

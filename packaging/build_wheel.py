@@ -12,10 +12,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 DIST = ROOT / "dist"
-FROM_THE_SITE = ["libtorch*.so", "libc10*.so", "libgomp.so.1", "libmpi.so.40"]
-RUNTIME = ["libstdc++.so.6", "libgcc_s.so.1", "libz.so.1"]
-"""auditwheel leaves these to the system, whose own may be too old. They keep their names, so that
-libtorch shares them: a process must not have two C++ runtimes."""
+FROM_THE_SITE = ["libtorch*.so", "libc10*.so", "libmpi.so.40"]
+RUNTIME = ["libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1", "libz.so.1"]
+"""The system's own may be too old, or missing. auditwheel would rename them, but libtorch must
+share them: a process cannot have two runtimes of C++ or OpenMP."""
 HDF5_FILTERS = ["blosc", "bshuf", "bzip2", "lz4", "zfp", "zstd"]
 """The common ones. HDF5_PLUGIN_PATH can name others, which are large or fail auditwheel."""
 BUILT_IN = ["libarchive", "cxxopts", "nlohmann_json", "cuda-cudart-static", "cuda-nvtx-dev"]
@@ -62,7 +62,7 @@ def compile_wheel(prefix: Path, options: list[str], folder: Path) -> Path:
 
 def bundle_libraries(prefix: Path, wheel: Path, folder: Path) -> Path:
     """Returns the unpacked wheel."""
-    flags = [f"--exclude={name}" for name in FROM_THE_SITE]
+    flags = [f"--exclude={name}" for name in FROM_THE_SITE + RUNTIME]
     flags += [
         "--strip",
         "--zip-compression-level=0",
@@ -73,6 +73,9 @@ def bundle_libraries(prefix: Path, wheel: Path, folder: Path) -> Path:
     tree = only(folder / "unpacked", "*")
     for name in RUNTIME:
         run("strip", "--strip-unneeded", prefix / "lib" / name, "-o", only(tree, "*.libs") / name)
+    for binary in tree.glob("stint/native/*stint*"):
+        search = f"$ORIGIN:$ORIGIN/../../{only(tree, '*.libs').name}"
+        run("patchelf", "--force-rpath", "--set-rpath", search, binary)
     return tree
 
 

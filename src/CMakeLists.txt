@@ -1,179 +1,91 @@
 # A module may use only those above it. .ci/check_layers.py holds the includes to this order.
 
-stint_module(base
-  SOURCES box.cpp checksum.cpp json.cpp log.cpp phase.cpp scratch.cpp tensor_spec.cpp text.cpp
-          time_spent.cpp version.cpp
-  VENDOR spdlog::spdlog stint::xxhash)
+# The core, which links no libtorch.
+
+stint_module(base VENDOR spdlog::spdlog stint::xxhash)
 set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS STINT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(stint_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-
-stint_module(io
-  SOURCES file_system.cpp input_file.cpp posix_file_system.cpp process_table.cpp safetensors.cpp
-          subprocess.cpp terminal.cpp
-  USES base)
-
-stint_module(device
-  SOURCES buffer.cpp cpu.cpp cpu_device.cpp device.cpp finite.cpp uploader.cpp
-  USES base
-  VENDOR OpenMP::OpenMP_CXX)
+stint_module(io)
+if(STINT_CUDA)
+  stint_module(device EXCEPT no_cuda VENDOR OpenMP::OpenMP_CXX CUDA::cudart_static ${CMAKE_DL_LIBS})
+  stint_module(comm EXCEPT no_nccl VENDOR MPI::MPI_CXX stint::nccl CUDA::cudart_static ${CMAKE_DL_LIBS})
+else()
+  stint_module(device EXCEPT cuda_[a-z]+ VENDOR OpenMP::OpenMP_CXX)
+  stint_module(comm EXCEPT nccl_[a-z]+ VENDOR MPI::MPI_CXX ${CMAKE_DL_LIBS})
+endif()
 # Neither changes a result; they let loops with square roots and selections be vectorised.
 target_compile_options(stint_device PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math>)
+stint_module(checkpoint)
+stint_module(preempt)
+stint_module(data)
+stint_module(objective)
+stint_module(metrics VENDOR stint::isal)
+stint_module(optim)
 
-stint_module(comm
-  SOURCES communicator.cpp gpu_choice.cpp lane_sum.cpp lane_tree.cpp lone_transport.cpp
-          mpi_transport.cpp node_memory.cpp world.cpp
-  USES device io
-  VENDOR MPI::MPI_CXX ${CMAKE_DL_LIBS})
-
-if(STINT_CUDA)
-  stint_vendor_sources(device SOURCES cuda_device.cpp cuda_event.cpp cuda_grid.cu cuda_timeline.cpp
-    VENDOR CUDA::cudart_static ${CMAKE_DL_LIBS})
-  stint_vendor_sources(comm SOURCES nccl_library.cpp nccl_transport.cpp VENDOR stint::nccl CUDA::cudart_static)
-  set_property(SOURCE device/cuda_grid.cu comm/nccl_library.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
-else()
-  target_sources(stint_device PRIVATE device/no_cuda.cpp)
-  target_sources(stint_comm PRIVATE comm/no_nccl.cpp)
-endif()
-
-stint_module(formats
-  SOURCES array_file.cpp array_headers.cpp decompressor.cpp gzip.cpp image.cpp jpeg.cpp listing.cpp
-          png.cpp tar.cpp tar_reader.cpp tbl.cpp
-  USES io
-  VENDOR stint::archive stint::deflate stint::jpeg stint::lz4 stint::png stint::webp)
-
-stint_module(transform
-  SOURCES axis_map.cpp channels.cpp colour.cpp geometry.cpp pipeline.cpp resample.cpp
-          transform_list.cpp
-  USES device)
+stint_module(sources/common VENDOR stint::deflate)
+stint_module(sources/transform)
 target_compile_options(stint_transform PRIVATE -fno-trapping-math -fopenmp-simd)
-
-stint_module(data
-  SOURCES blank_targets.cpp block_cache.cpp column.cpp data_identity.cpp data_side.cpp
-          dataset_choice.cpp device_loader.cpp discovery.cpp file_format.cpp hdf5_array.cpp
-          hdf5_chunks.cpp hdf5_filters.cpp hdf5_handle.cpp hdf5_types.cpp hdf5_virtual.cpp
-          hdf5_writer.cpp image_index.cpp image_labels.cpp image_source.cpp loader.cpp
-          memory_source.cpp pack.cpp pack_sources.cpp permutation.cpp preparation.cpp
-          program_sources.cpp row_file.cpp run_data.cpp sampler.cpp shard_index.cpp source.cpp
-          stream_order.cpp stream_plan.cpp streaming_source.cpp subset.cpp synthetic_source.cpp
-          targets.cpp transformed_source.cpp validation_split.cpp
-  USES comm formats transform
-  VENDOR HDF5::HDF5 stint::deflate stint::lzf)
-set_property(SOURCE data/hdf5_filters.cpp
+stint_format(hdf5 VENDOR HDF5::HDF5 stint::deflate stint::lzf)
+set_property(SOURCE sources/hdf5/hdf5_filters.cpp
   PROPERTY COMPILE_DEFINITIONS STINT_HDF5_PLUGINS="${STINT_HDF5_PLUGINS}")
+stint_format(images VENDOR stint::archive stint::deflate stint::jpeg stint::lz4 stint::png stint::webp)
+stint_module(sources)
+file(CONFIGURE OUTPUT formats/formats.inc CONTENT "@formats@" @ONLY)
+target_include_directories(stint_sources PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/formats")
 
-stint_module(optim
-  SOURCES loss_scale.cpp schedule.cpp sharded_optimizer.cpp tensor_norms.cpp update_rule.cpp
-  USES device io)
+stint_module(train)
+stint_module(run VENDOR yaml-cpp::yaml-cpp)
 
-stint_module(checkpoint
-  SOURCES background_saver.cpp directory_lock.cpp manifest.cpp position.cpp
-          recovery.cpp snapshot.cpp store.cpp
-  USES comm)
-
-stint_module(preempt
-  SOURCES launch_counter.cpp signals.cpp slurm.cpp stop_watcher.cpp watchdog.cpp
-  USES checkpoint)
-
-stint_module(metrics
-  SOURCES event_file.cpp history.cpp launch_history.cpp meter.cpp metrics_log.cpp progress_bar.cpp
-          tensorboard_log.cpp time_report.cpp
-  USES checkpoint)
-
-stint_module(kernels
-  SOURCES activation.cpp attention.cpp batch_norm.cpp convolution.cpp layer_norm.cpp linear.cpp
-          onednn.cpp
-  USES device
-  VENDOR OpenMP::OpenMP_CXX stint::dnnl)
-# Functions that take vectors are all inlined, so their ABI does not matter.
-target_compile_options(stint_kernels PRIVATE -fno-math-errno -fno-trapping-math -Wno-psabi)
-# Its products are written in whole vectors, so fused multiply-adds round alike everywhere in them.
-set_source_files_properties(kernels/attention.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
-
-stint_module(ops
-  SOURCES attention.cpp axis_weights.cpp batch_norm.cpp convolution.cpp dropout.cpp embedding.cpp
-          layer_norm.cpp linear.cpp precision.cpp repeatable.cpp sync_batch_norm.cpp tensors.cpp
-  USES comm kernels
-  VENDOR stint::torch)
-
-stint_module(model
-  SOURCES board_convnet.cpp board_transformer.cpp layers.cpp loss.cpp mlp.cpp model.cpp
-          model_options.cpp registered_models.cpp resnet.cpp tensor_source.cpp
-  USES data ops
-  VENDOR stint::torch)
-
-stint_module(network
-  SOURCES archive.cpp exported_file.cpp exported_network.cpp freezing.cpp graph.cpp graph_edits.cpp
-          graph_fusion.cpp graph_reader.cpp module_network.cpp network.cpp operators.cpp
-          own_operators.cpp script_network.cpp
-  USES model
-  VENDOR stint::torch)
-
-stint_module(engine
-  SOURCES batch_tensors.cpp compute_settings.cpp engine.cpp gradient_writer.cpp matrix_product.cpp
-          model_memory.cpp outputs.cpp scoring.cpp tensor_allocator.cpp torch_device.cpp
-          torch_errors.cpp torch_start.cpp weights_file.cpp
-  USES metrics network optim
-  VENDOR stint::torch ${CMAKE_DL_LIBS})
-set_property(SOURCE engine/torch_device.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
-
-stint_module(config
-  SOURCES config_builder.cpp config_file.cpp config_warnings.cpp options.cpp sweep.cpp
-          transform_value.cpp value_types.cpp yaml.cpp
-  USES model optim
-  VENDOR yaml-cpp::yaml-cpp)
-
-stint_module(train
-  SOURCES checkpointer.cpp control.cpp lane_plan.cpp launch.cpp launch_log.cpp model_files.cpp
-          reporter.cpp round_report.cpp run_directory.cpp run_record.cpp run_setup.cpp run_state.cpp
-          skipped_images.cpp stepper.cpp trainer.cpp
-  USES config engine preempt)
-
-stint_module(infer
-  SOURCES evaluation.cpp inference.cpp prediction.cpp prediction_draft.cpp weights_choice.cpp
-  USES train)
-
-stint_module(selftest
-  SOURCES exchange_check.cpp file_checks.cpp kernel_check.cpp promise_check.cpp rank_checks.cpp
-          selftest.cpp
-  USES train)
-
-stint_module(jobs
-  SOURCES batch_script.cpp local_ranks.cpp own_program.cpp requeue.cpp run_status.cpp submission.cpp
-  USES train)
+stint_module(app/infer)
+stint_module(app/selftest)
+stint_module(app/jobs)
 foreach(script train.sbatch train-mpirun.sbatch)
   stint_embed_text(stint_jobs "${PROJECT_SOURCE_DIR}/slurm/${script}")
 endforeach()
-
-stint_module(report
-  SOURCES axis.cpp charts.cpp curve.cpp page.cpp run_story.cpp
-  USES jobs)
+stint_module(app/report)
 foreach(part page.css page.js)
-  stint_embed_text(stint_report "${CMAKE_CURRENT_SOURCE_DIR}/report/${part}")
+  stint_embed_text(stint_report "${CMAKE_CURRENT_SOURCE_DIR}/app/report/${part}")
 endforeach()
-
-stint_module(cli
-  SOURCES flag_reference.cpp infer_commands.cpp inspect_command.cpp main.cpp on_ranks.cpp
-          pack_command.cpp report_command.cpp requeue_command.cpp selftest_command.cpp
-          status_command.cpp submit_command.cpp table.cpp train_command.cpp train_flags.cpp
-          verify_command.cpp
-  USES infer report selftest
-  VENDOR cxxopts::cxxopts)
+stint_module(app/cli VENDOR cxxopts::cxxopts)
 # std::regex overflows the stack on a long argument, and stops at a newline.
 target_compile_definitions(stint_cli PRIVATE CXXOPTS_NO_REGEX)
 
-add_executable(stint cli/stint.cpp)
-target_link_libraries(stint PRIVATE stint_cli)
+add_library(stint_core SHARED)
+target_link_libraries(stint_core PRIVATE ${modules})
+# It finds its own libraries when it runs, where a linker with a sysroot would not.
+target_link_options(stint_core INTERFACE LINKER:--allow-shlib-undefined)
+set(STINT_CORE_MODULES ${modules} PARENT_SCOPE)
+unset(modules)
+
+# The libtorch back end, which the core loads for the commands that compute.
+
+stint_module(backends/libtorch/kernels VENDOR OpenMP::OpenMP_CXX stint::dnnl)
+# Functions that take vectors are all inlined, so their ABI does not matter.
+target_compile_options(stint_kernels PRIVATE -fno-math-errno -fno-trapping-math -Wno-psabi)
+# Its multiplications are written in whole vectors, so fused multiply-adds round alike everywhere.
+set_property(SOURCE backends/libtorch/kernels/attention.cpp PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+stint_module(backends/libtorch/ops VENDOR stint::torch)
+stint_module(backends/libtorch/model VENDOR stint::torch)
+stint_module(backends/libtorch/network VENDOR stint::torch)
+stint_module(backends/libtorch/engine VENDOR stint::torch ${CMAKE_DL_LIBS})
+
+# The GPU tests link their own in place of these.
+set_property(SOURCE device/cuda_grid.cu comm/nccl_library.cpp backends/libtorch/engine/torch_device.cpp
+  PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Users' own programs link this one too.
+add_library(stint_library SHARED)
+add_library(stint::stint ALIAS stint_library)
+target_link_libraries(stint_library PUBLIC stint_core stint::torch PRIVATE ${modules})
+set(STINT_LIBTORCH_MODULES ${modules} PARENT_SCOPE)
+target_compile_features(stint_library PUBLIC cxx_std_20)
+file(GLOB_RECURSE public "${PROJECT_SOURCE_DIR}/include/*.hpp")
+target_sources(stint_library PUBLIC FILE_SET HEADERS BASE_DIRS "${PROJECT_SOURCE_DIR}/include" FILES ${public})
+set_target_properties(stint_library PROPERTIES OUTPUT_NAME stint EXPORT_NAME stint)
+set_target_properties(stint_core stint_library PROPERTIES
+  SOVERSION 0 LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+add_executable(stint app/stint.cpp)
+target_link_libraries(stint PRIVATE stint_headers stint_core)
+add_dependencies(stint stint_library)
 set_target_properties(stint PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 stint_compile_options(stint)
-
-# For users' own programs. It holds every module, so that they need only libtorch beside it.
-add_library(stint_library SHARED $<TARGET_OBJECTS:stint_cli> $<TARGET_OBJECTS:stint_model>)
-add_library(stint::stint ALIAS stint_library)
-target_link_libraries(stint_library PRIVATE stint_cli stint::dnnl PUBLIC stint::torch)
-target_compile_features(stint_library PUBLIC cxx_std_20)
-set(public stint.hpp base/error.hpp base/tensor_spec.hpp cli/main.hpp model/model.hpp
-           model/model_options.hpp model/registry.hpp)
-list(TRANSFORM public PREPEND "${PROJECT_SOURCE_DIR}/include/stint/")
-target_sources(stint_library PUBLIC FILE_SET HEADERS BASE_DIRS "${PROJECT_SOURCE_DIR}/include" FILES ${public})
-set_target_properties(stint_library PROPERTIES
-  OUTPUT_NAME stint EXPORT_NAME stint SOVERSION 0 LINKER_LANGUAGE CXX)

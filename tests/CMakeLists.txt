@@ -4,7 +4,7 @@ function(stint_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
+  target_link_libraries(${name} PRIVATE stint_headers ${arg_LIBRARIES})
   stint_compile_options(${name})
 endfunction()
 
@@ -19,14 +19,14 @@ stint_test_program(unit_tests
     data/sampler_test.cpp
     data/stream_order_test.cpp
     device/passes_test.cpp
-    engine/engine_test.cpp
     io/safetensors_test.cpp
     metrics/metrics_test.cpp
     ops/ops_test.cpp
     optim/sharded_optimizer_test.cpp
     preempt/stop_watcher_test.cpp
     support/memory_file_system.cpp
-  LIBRARIES stint_engine stint_preempt stint::torch GTest::gtest_main)
+    train/flat_model_test.cpp
+  LIBRARIES stint::stint GTest::gtest_main)
 set_property(SOURCE ops/ops_test.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME Units COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(Units PROPERTIES TIMEOUT 300)
@@ -37,8 +37,8 @@ set_tests_properties(Ops.OnAvx2 PROPERTIES TIMEOUT 300 ENVIRONMENT ONEDNN_MAX_CP
 add_library(mpi_suite OBJECT
   comm/collectives_test.cpp comm/gpu_choice_test.cpp comm/lane_sum_test.cpp device/device_test.cpp
   optim/device_update_test.cpp support/memory_file_system.cpp support/mpi_main.cpp)
-target_include_directories(mpi_suite PRIVATE . "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(mpi_suite PUBLIC stint_checkpoint stint_optim GTest::gtest MPI::MPI_CXX)
+target_include_directories(mpi_suite PRIVATE .)
+target_link_libraries(mpi_suite PUBLIC stint_headers GTest::gtest MPI::MPI_CXX)
 stint_compile_options(mpi_suite)
 
 function(stint_mpi_test name ranks program device)
@@ -47,7 +47,7 @@ function(stint_mpi_test name ranks program device)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
-stint_test_program(mpi_tests LIBRARIES mpi_suite)
+stint_test_program(mpi_tests LIBRARIES mpi_suite stint_core)
 foreach(ranks 1 2 3 4 7)
   stint_mpi_test(Mpi.On${ranks}Ranks ${ranks} mpi_tests cpu)
 endforeach()
@@ -56,14 +56,16 @@ if(STINT_CUDA)
   add_subdirectory(gpu)
 endif()
 
-stint_test_program(dump_array SOURCES support/dump_array.cpp LIBRARIES stint_data)
+stint_test_program(dump_array SOURCES support/dump_array.cpp LIBRARIES stint_core)
 
-stint_test_program(run_loader SOURCES support/run_loader.cpp LIBRARIES stint_data)
+stint_test_program(run_loader SOURCES support/run_loader.cpp LIBRARIES stint_core)
+
+stint_test_program(plain_backend SOURCES support/plain_backend.cpp LIBRARIES stint_core)
 
 # Only so that it keeps compiling. fuzz/fuzz.py builds it with clang.
 add_library(fuzz_targets OBJECT fuzz/targets.cpp)
 target_include_directories(fuzz_targets PRIVATE .)
-target_link_libraries(fuzz_targets PRIVATE stint_base)
+target_link_libraries(fuzz_targets PRIVATE stint_headers)
 stint_compile_options(fuzz_targets)
 
 # So that it is linted. tests/install builds it against an installed Stint.
@@ -72,7 +74,7 @@ target_link_libraries(example_program PRIVATE stint::stint)
 stint_compile_options(example_program)
 
 add_executable(time_exchange ../benchmarks/time_exchange.cpp)
-target_link_libraries(time_exchange PRIVATE stint_comm MPI::MPI_CXX)
+target_link_libraries(time_exchange PRIVATE stint_headers stint_core MPI::MPI_CXX)
 stint_compile_options(time_exchange)
 
 add_library(message_counter MODULE support/message_counter.cpp)

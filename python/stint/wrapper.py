@@ -24,6 +24,10 @@ def refuse(message: str) -> NoReturn:
     sys.exit(BAD_INPUT)
 
 
+class WrongTorchError(Exception):
+    """Only the commands that compute need PyTorch, so it is the program that reports this."""
+
+
 def torch_libraries() -> list[Path]:
     """With NVIDIA's, which must not mix with those of a site's CUDA module."""
     wanted = (NATIVE / "torch-version").read_text().strip()
@@ -35,10 +39,10 @@ def torch_libraries() -> list[Path]:
     # Any build of that version will do: "+cpu" and "+cu130" have the same interface.
     if package and found and found.partition("+")[0] == wanted:
         return [package / "lib", *sorted(package.parent.glob("nvidia/*/lib"))]
-    refuse(
+    raise WrongTorchError(
         f"this wheel is built for PyTorch {wanted}, but {sys.executable} has {found or 'none'}. "
         f"Run `pip install torch=={wanted}`, or build Stint for the PyTorch that you want with "
-        "`./dev wheel --torch VERSION`."
+        "`./dev wheel [--cuda] --torch VERSION`."
     )
 
 
@@ -74,11 +78,16 @@ def main() -> NoReturn:
     signal.pthread_sigmask(signal.SIG_BLOCK, stops)
     script = Path(sys.argv[0]).resolve()
     outer = os.environ.get("LD_LIBRARY_PATH", "")
-    folders = [*torch_libraries(), mpi_libraries(script), outer]
-    # src/jobs/own_program.cpp takes these out again.
+    try:
+        torch, refusal = torch_libraries(), ""
+    except WrongTorchError as error:
+        torch, refusal = [], str(error)
+    folders = [*torch, mpi_libraries(script), outer]
+    # src/app/jobs/own_program.cpp takes these out again.
     variables = {
         "LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder),
         "STINT_OUTER_LIBRARY_PATH": outer,
         "STINT_WRAPPER": str(script),
+        "STINT_NO_TORCH": refusal,
     }
     os.execve(NATIVE / "stint", [str(NATIVE / "stint"), *sys.argv[1:]], os.environ | variables)

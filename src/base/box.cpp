@@ -1,9 +1,9 @@
-#include "stint/base/box.hpp"
+#include "base/box.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-#include "stint/base/range.hpp"
+#include "base/range.hpp"
 
 namespace stint {
 namespace {

@@ -1,4 +1,4 @@
-#include "stint/base/checksum.hpp"
+#include "base/checksum.hpp"
 
 #include <fmt/format.h>
 #include <xxhash.h>
@@ -7,12 +7,10 @@
 
 namespace stint {
 
-Checksum::Checksum() : state_(XXH3_createState()) {
+Checksum::Checksum() : state_(XXH3_createState(), [](XXH3_state_s* own) { XXH3_freeState(own); }) {
   if (!state_) throw std::bad_alloc();
   XXH3_128bits_reset(state_.get());
 }
-
-void Checksum::Free::operator()(XXH3_state_s* state) const { XXH3_freeState(state); }
 
 void Checksum::add(Bytes bytes) { XXH3_128bits_update(state_.get(), bytes.data(), bytes.size()); }
 

@@ -1,4 +1,4 @@
-#include "stint/base/json.hpp"
+#include "base/json.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -12,31 +12,20 @@ namespace {
 
 constexpr int kMaxDepth = 32;
 
-/// Copying and printing a value recurse, so depth is bounded before anything is built.
-void check_depth(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (in_string) {
-      if (c == '\\') ++i;
-      in_string = c != '"';
-    } else if (c == '"') {
-      in_string = true;
-    } else if (c == ']' || c == '}') {
-      --depth;
-    } else if ((c == '[' || c == '{') && ++depth > kMaxDepth) {
-      throw Error(fmt::format("JSON nests deeper than {} levels", kMaxDepth));
-    }
-  }
+/// Copying and printing a value recurse, though parsing does not. The parser's callback is of no
+/// use here: with one, a list of objects takes quadratic time.
+void check_depth(const Json& value, int depth) {
+  if (!value.is_structured()) return;
+  if (depth == kMaxDepth) throw Error(fmt::format("JSON nests deeper than {} levels", kMaxDepth));
+  for (const Json& item : value) check_depth(item, depth + 1);
 }
 
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  check_depth(text);
   Json value = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (value.is_discarded()) throw Error("not valid JSON");
+  check_depth(value, 0);
   return value;
 }
 

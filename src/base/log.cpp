@@ -1,4 +1,4 @@
-#include "stint/base/log.hpp"
+#include "base/log.hpp"
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -9,7 +9,7 @@
 #include <atomic>
 #include <memory>
 
-#include "stint/base/clock.hpp"
+#include "base/clock.hpp"
 
 namespace stint::log {
 namespace {

@@ -1,4 +1,4 @@
-#include "stint/base/phase.hpp"
+#include "base/phase.hpp"
 
 namespace stint {
 namespace {

@@ -1,4 +1,4 @@
-#include "stint/base/scratch.hpp"
+#include "base/scratch.hpp"
 
 #include <algorithm>
 #include <array>

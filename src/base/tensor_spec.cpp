@@ -3,35 +3,15 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <array>
 #include "stint/base/error.hpp"
 
 namespace stint {
 
-int64_t size_of(DType dtype) {
-  switch (dtype) {
-    case DType::kUInt8:
-    case DType::kBool:
-      return 1;
-    case DType::kInt64:
-      return 8;
-    case DType::kFloat32:
-      return 4;
-  }
-  throw Error("unknown element type");
-}
+int64_t size_of(DType dtype) { return std::array{1, 8, 4, 1, 4}.at(static_cast<size_t>(dtype)); }
 
 std::string_view name_of(DType dtype) {
-  switch (dtype) {
-    case DType::kUInt8:
-      return "uint8";
-    case DType::kInt64:
-      return "int64";
-    case DType::kFloat32:
-      return "float32";
-    case DType::kBool:
-      return "bool";
-  }
-  throw Error("unknown element type");
+  return std::array{"uint8", "int64", "float32", "bool", "int32"}.at(static_cast<size_t>(dtype));
 }
 
 int64_t element_count(const Shape& shape) {

@@ -1,8 +1,8 @@
-#include "stint/base/time_spent.hpp"
+#include "base/time_spent.hpp"
 
 #include <utility>
 
-#include "stint/base/clock.hpp"
+#include "base/clock.hpp"
 
 namespace stint {
 namespace {
@@ -36,9 +36,9 @@ thread_local Account account;
 
 }  // namespace
 
-Spending::Spending(Activity activity) : outer_(account.turn_to(activity)) {}
+ScopedTimer::ScopedTimer(Activity activity) : outer_(account.turn_to(activity)) {}
 
-Spending::~Spending() { account.turn_to(outer_); }
+ScopedTimer::~ScopedTimer() { account.turn_to(outer_); }
 
 TimelineScope::TimelineScope(std::unique_ptr<Timeline> timeline) : timeline_(std::move(timeline)) {
   if (timeline_) account.timeline = timeline_.get();

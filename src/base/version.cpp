@@ -1,4 +1,4 @@
-#include "stint/base/version.hpp"
+#include "base/version.hpp"
 
 namespace stint {
 

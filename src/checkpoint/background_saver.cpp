@@ -1,10 +1,10 @@
-#include "stint/checkpoint/background_saver.hpp"
+#include "checkpoint/background_saver.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "stint/base/background.hpp"
-#include "stint/base/clock.hpp"
-#include "stint/base/log.hpp"
+#include "base/background.hpp"
+#include "base/clock.hpp"
+#include "base/log.hpp"
 
 namespace stint {
 

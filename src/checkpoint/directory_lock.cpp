@@ -1,4 +1,4 @@
-#include "stint/checkpoint/directory_lock.hpp"
+#include "checkpoint/directory_lock.hpp"
 
 #include <fmt/format.h>
 
@@ -6,11 +6,11 @@
 #include <random>
 #include <thread>
 
-#include "stint/base/clock.hpp"
+#include "base/clock.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "io/process_table.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/log.hpp"
-#include "stint/base/text.hpp"
-#include "stint/io/process_table.hpp"
 
 namespace stint {
 namespace {

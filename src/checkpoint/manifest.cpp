@@ -1,4 +1,4 @@
-#include "stint/checkpoint/manifest.hpp"
+#include "checkpoint/manifest.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

@@ -1,8 +1,8 @@
-#include "stint/checkpoint/position.hpp"
+#include "checkpoint/position.hpp"
 
 #include <fmt/format.h>
 
-#include "stint/base/text.hpp"
+#include "base/text.hpp"
 
 namespace stint {
 

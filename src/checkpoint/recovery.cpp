@@ -1,10 +1,10 @@
-#include "stint/checkpoint/recovery.hpp"
+#include "checkpoint/recovery.hpp"
 
 #include <fmt/format.h>
 
-#include "stint/base/log.hpp"
-#include "stint/base/text.hpp"
-#include "stint/checkpoint/store.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "checkpoint/store.hpp"
 
 namespace stint {
 namespace {

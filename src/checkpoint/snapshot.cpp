@@ -1,9 +1,9 @@
-#include "stint/checkpoint/snapshot.hpp"
+#include "checkpoint/snapshot.hpp"
 
 #include <utility>
 
-#include "stint/base/range.hpp"
-#include "stint/device/finite.hpp"
+#include "base/range.hpp"
+#include "device/cpu.hpp"
 
 namespace stint {
 namespace {

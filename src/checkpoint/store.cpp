@@ -1,12 +1,12 @@
-#include "stint/checkpoint/store.hpp"
+#include "checkpoint/store.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
-#include "stint/base/log.hpp"
-#include "stint/base/phase.hpp"
+#include "base/log.hpp"
+#include "base/phase.hpp"
 
 namespace stint {
 
@@ -96,7 +96,7 @@ void CheckpointStore::prune(int64_t keep_last) {
 void CheckpointStore::remove(const Manifest& manifest) {
   const Path doomed = private_ / manifest.position.name();
   files_.rename(directory_of(manifest.position), doomed);
-  // Or a power failure could keep the name and lose the files.
+  // Without this sync, a power failure could keep the name and lose the files.
   files_.sync_directory(run_ / kCheckpointsFolder);
   files_.remove_tree(doomed);
 }
@@ -108,8 +108,9 @@ Path CheckpointStore::set_aside(const Path& relative) {
     target = folder / fmt::format("{}.{}", relative.filename().string(), copy);
   }
   files_.make_directories(folder);
-  // A stop in the private directory would risk losing it. Going by way of that directory in the
-  // path fences the rename just as well.
+  // The target is spelt through the private directory, as `.lock/ID/../../set-aside`. So the rename
+  // fails once another job has taken the lock. Really moving it there first could lose it in a
+  // crash.
   files_.rename(run_ / relative, private_ / target.lexically_relative(private_));
   return target;
 }

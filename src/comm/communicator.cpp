@@ -1,12 +1,12 @@
-#include "stint/comm/communicator.hpp"
+#include "comm/communicator.hpp"
 
 #include <fmt/format.h>
 
 #include <array>
 #include <numeric>
 
-#include "mpi_handle.hpp"
-#include "stint/base/background.hpp"
+#include "base/background.hpp"
+#include "comm/mpi_handle.hpp"
 
 namespace stint {
 
@@ -17,6 +17,12 @@ void check_mpi(int status, const char* call) {
   MPI_Error_string(status, text.data(), &length);
   // A lost rank or link is the cluster's failure, not the run's.
   throw Error(fmt::format("{} failed: {}", call, text.data()), ExitCode::kRunAgain);
+}
+
+void all_reduce(const Communicator& ranks, void* values, int count, MPI_Datatype type, MPI_Op op) {
+  const WaitingForRanks waiting;
+  check_mpi(MPI_Allreduce(MPI_IN_PLACE, values, count, type, op, ranks.handle().comm),
+            "MPI_Allreduce");
 }
 
 Communicator::Communicator(std::shared_ptr<const Handle> handle) : handle_(std::move(handle)) {
@@ -97,18 +103,13 @@ void Communicator::merge_bits(std::span<uint64_t> words) const {
     int arrived = 0;
     MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, handle_->comm, &arrived, MPI_STATUS_IGNORE);
   }
-  const WaitingForRanks waiting;
-  check_mpi(MPI_Allreduce(MPI_IN_PLACE, words.data(), static_cast<int>(words.size()), MPI_UINT64_T,
-                          MPI_BOR, handle_->comm),
-            "MPI_Allreduce");
+  all_reduce(*this, words.data(), static_cast<int>(words.size()), MPI_UINT64_T, MPI_BOR);
 }
 
 bool Communicator::any(bool flag) const { return min(flag ? 0 : 1) == 0; }
 
 int64_t Communicator::min(int64_t value) const {
-  const WaitingForRanks waiting;
-  check_mpi(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_MIN, handle_->comm),
-            "MPI_Allreduce");
+  all_reduce(*this, &value, 1, MPI_INT64_T, MPI_MIN);
   return value;
 }
 

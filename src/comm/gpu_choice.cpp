@@ -1,10 +1,43 @@
-#include "stint/comm/gpu_choice.hpp"
+#include "comm/gpu_choice.hpp"
 
 #include <fmt/format.h>
 
 #include <map>
+#include "base/environment.hpp"
 
 namespace stint {
+namespace {
+
+/// For one rank on a GPU, which has nothing to move and so needs no NCCL.
+class LoneTransport final : public Transport {
+ public:
+  LoneTransport(const Communicator& rank, std::unique_ptr<Device> gpu)
+      : Transport(rank), gpu_(std::move(gpu)) {}
+
+  Device& device() const override { return *gpu_; }
+  std::string name() const override { return "no transport"; }
+
+  void start_exchange(std::span<const Transfer> /*sends*/,
+                      std::span<const Transfer> /*receives*/) override {}
+  void start_reduce_scatter(std::span<float> /*buffer*/) override {}
+  void finish() override {}
+  void all_gather(std::span<float> /*buffer*/) override {}
+  void merge(std::span<uint64_t> /*words*/) override {}
+
+ private:
+  std::unique_ptr<Device> gpu_;
+};
+
+}  // namespace
+
+void prepare_gpu_environment() {
+  // cuBLAS picks algorithms by its workspace size, so that must be the same in every launch.
+  set_environment("CUBLAS_WORKSPACE_CONFIG", ":4096:8");
+  // NCCL must allocate at start-up, before libtorch's cache can hold all of the memory.
+  if (!environment("NCCL_RUNTIME_CONNECT")) set_environment("NCCL_RUNTIME_CONNECT", "0");
+  // The transport needs blocking calls, and a site's setting would override its request.
+  set_environment("NCCL_COMM_BLOCKING", "1");
+}
 
 std::optional<int> choose_gpu(const Communicator& all, const Communicator& node,
                               const std::string& wanted, const GpuList& visible) {
@@ -44,7 +77,7 @@ std::unique_ptr<Transport> open_transport(const World& world, const std::string&
   if (!place) return make_mpi_transport(all);
   std::unique_ptr<Device> gpu;
   all.agree([&] { gpu = open_gpu(*place); });
-  if (all.size() == 1) return make_lone_transport(all, std::move(gpu));
+  if (all.size() == 1) return std::make_unique<LoneTransport>(all, std::move(gpu));
   return make_nccl_transport(all, std::move(gpu),
                              std::cmp_less(visible.ids.size(), world.node().size()));
 }

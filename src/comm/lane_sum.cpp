@@ -1,21 +1,21 @@
-#include "stint/comm/lane_sum.hpp"
+#include "comm/lane_sum.hpp"
 
 #include <algorithm>
 #include <bit>
 
-#include "stint/comm/lane_tree.hpp"
+#include "comm/lane_tree.hpp"
 
 namespace stint {
 namespace {
 
-void run_sums(Device& device, std::span<const passes::Sum> sums, int64_t size) {
+void run_sums(Device& device, std::span<const kernels::Sum> sums, int64_t size) {
   while (!sums.empty()) {
-    passes::OrderedSums pass{};
-    pass.count = static_cast<int>(std::min<size_t>(sums.size(), passes::OrderedSums::kMost));
-    pass.size = size;
-    std::ranges::copy(sums.first(pass.count), pass.sums.begin());
-    device.run(pass);
-    sums = sums.subspan(pass.count);
+    kernels::OrderedSums kernel{};
+    kernel.count = static_cast<int>(std::min<size_t>(sums.size(), kernels::OrderedSums::kMost));
+    kernel.size = size;
+    std::ranges::copy(sums.first(kernel.count), kernel.sums.begin());
+    device.run(kernel);
+    sums = sums.subspan(kernel.count);
   }
 }
 
@@ -53,6 +53,16 @@ void LaneSum::connect() {
   transport_.finish();
 }
 
+// A rank walks its part of the lane tree depth first, on a stack of gradient buffers. For lanes 0
+// to 3:
+//
+//   move   lane 0   lane 1   add    lane 2   lane 3 | add    add
+//   slot 2                                   3      |
+//   slot 1          1               2        2      | 2+3
+//   slot 0 0        0        0+1    0+1      0+1    | 0+1    (0+1)+(2+3)
+//
+// The additions after the last lane are the tail. They are made bucket by bucket, as soon as that
+// lane's backward pass has written a bucket, so that it can leave at once.
 void LaneSum::sum_own_lanes(int64_t active, const Lane& lane) {
   active_ = active;
   active_nodes_ =
@@ -90,7 +100,7 @@ void LaneSum::plan_subtree(Range node, int64_t slot) {
 }
 
 void LaneSum::add_slots(std::span<const Move> moves, Range elements) const {
-  std::vector<passes::Sum> sums;
+  std::vector<kernels::Sum> sums;
   for (const Move& move : moves) {
     float* sum = slots_[move.slot].data() + elements.begin;
     sums.push_back({sum, slots_[move.slot + 1].data() + elements.begin, sum});
@@ -133,7 +143,7 @@ std::span<float> LaneSum::reduce_scatter() {
   for (int64_t bucket = 0; bucket < sharding_.buckets() && !options_.native; ++bucket) {
     const std::span<float> result =
         part_of(slots_[0].span(), sharding_.piece(bucket, transport_.rank()));
-    std::vector<passes::Sum> sums;
+    std::vector<kernels::Sum> sums;
     size_t next_part = 0;
     const float* root = plan_tree({0, lanes_}, bucket, next_part, sums);
     if (!sums.empty()) {
@@ -147,7 +157,7 @@ std::span<float> LaneSum::reduce_scatter() {
 }
 
 float* LaneSum::plan_tree(Range node, int64_t bucket, size_t& next_part,
-                          std::vector<passes::Sum>& sums) const {
+                          std::vector<kernels::Sum>& sums) const {
   if (parts_[next_part].node == node) return piece_of(parts_[next_part++], bucket).data();
   const auto [left, right] = lane_tree::children(node);
   float* sum = plan_tree(left, bucket, next_part, sums);

@@ -1,4 +1,4 @@
-#include "stint/comm/lane_tree.hpp"
+#include "comm/lane_tree.hpp"
 
 namespace stint::lane_tree {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <mpi.h>
 
-#include "stint/comm/communicator.hpp"
+#include "comm/communicator.hpp"
 
 namespace stint {
 
@@ -13,5 +13,8 @@ struct Communicator::Handle {
 
 /// Throws Error unless `status` is MPI_SUCCESS.
 void check_mpi(int status, const char* call);
+
+/// Collective, and in place.
+void all_reduce(const Communicator& ranks, void* values, int count, MPI_Datatype type, MPI_Op op);
 
 }  // namespace stint

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "mpi_handle.hpp"
-#include "stint/base/phase.hpp"
-#include "stint/comm/transport.hpp"
-#include "stint/comm/world.hpp"
+#include "base/phase.hpp"
+#include "comm/mpi_handle.hpp"
+#include "comm/transport.hpp"
+#include "comm/world.hpp"
 
 namespace stint {
 namespace {
@@ -33,7 +33,7 @@ class MpiTransport final : public Transport {
               "MPI_Testall");
   }
 
-  /// It blocks: the libraries tune this call, and not the one that does not.
+  /// It blocks, because MPI libraries tune this call and not its non-blocking form.
   void start_reduce_scatter(std::span<float> buffer) override {
     if (size() == 1) return;
     const WaitingForRanks waiting;
@@ -61,10 +61,7 @@ class MpiTransport final : public Transport {
   }
 
   void merge(std::span<uint64_t> words) override {
-    const WaitingForRanks waiting;
-    check_mpi(MPI_Allreduce(MPI_IN_PLACE, words.data(), count_of(words.size()), MPI_UINT64_T,
-                            MPI_SUM, comm()),
-              "MPI_Allreduce");
+    all_reduce(ranks(), words.data(), count_of(words.size()), MPI_UINT64_T, MPI_SUM);
   }
 
  private:

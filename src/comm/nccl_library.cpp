@@ -1,4 +1,4 @@
-#include "nccl_library.hpp"
+#include "comm/nccl_library.hpp"
 
 #include <dlfcn.h>
 #include <fmt/format.h>

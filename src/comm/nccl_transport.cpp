@@ -2,10 +2,10 @@
 
 #include <cstring>
 
-#include "nccl_library.hpp"
-#include "stint/base/link.hpp"
-#include "stint/base/phase.hpp"
-#include "stint/comm/transport.hpp"
+#include "base/link.hpp"
+#include "base/phase.hpp"
+#include "comm/nccl_library.hpp"
+#include "comm/transport.hpp"
 
 namespace stint {
 namespace {

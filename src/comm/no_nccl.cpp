@@ -1,4 +1,4 @@
-#include "stint/comm/transport.hpp"
+#include "comm/transport.hpp"
 
 namespace stint {
 

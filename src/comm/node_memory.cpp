@@ -1,12 +1,12 @@
-#include "stint/comm/node_memory.hpp"
+#include "comm/node_memory.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "stint/base/text.hpp"
-#include "stint/io/descriptor.hpp"
+#include "base/text.hpp"
+#include "io/descriptor.hpp"
 
 namespace stint {
 namespace {

@@ -1,4 +1,4 @@
-#include "stint/comm/world.hpp"
+#include "comm/world.hpp"
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -8,11 +8,11 @@
 #include <array>
 #include <cstdlib>
 
-#include "mpi_handle.hpp"
-#include "stint/base/environment.hpp"
-#include "stint/base/log.hpp"
-#include "stint/base/phase.hpp"
-#include "stint/base/text.hpp"
+#include "base/environment.hpp"
+#include "base/log.hpp"
+#include "base/phase.hpp"
+#include "base/text.hpp"
+#include "comm/mpi_handle.hpp"
 
 namespace stint {
 namespace {
@@ -60,14 +60,12 @@ Communicator split_by_node(const Communicator& all) {
 }
 
 int count_nodes(const Communicator& all, const Communicator& node) {
-  const WaitingForRanks waiting;
   int count = node.is_root() ? 1 : 0;
-  check_mpi(MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, all.handle().comm),
-            "MPI_Allreduce");
+  all_reduce(all, &count, 1, MPI_INT, MPI_SUM);
   return count;
 }
 
-/// The one beside the library's `lib`, or `lib/ARCH`, and else the one on PATH.
+/// The mpirun that was installed with the loaded MPI library, or else the one on PATH.
 std::string matching_mpirun() {
   const std::filesystem::path folder = mpi_library().parent_path();
   for (const char* way : {"../bin/mpirun", "../../bin/mpirun"}) {
@@ -128,12 +126,10 @@ Launcher Launcher::detect() {
       {"mpiexec", "PMI_RANK", "PMI_SIZE"},
       {"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
   }};
-  for (const Variables& variables : kKnown) {
-    const auto rank = environment_integer(variables.rank);
-    const auto size = environment_integer(variables.size);
-    if (size) {
-      return {variables.launcher, static_cast<int>(rank.value_or(0)), static_cast<int>(*size)};
-    }
+  for (const auto& [launcher, rank, size] : kKnown) {
+    if (const auto ranks = environment_integer(size))
+      return {launcher, static_cast<int>(environment_integer(rank).value_or(0)),
+              static_cast<int>(*ranks)};
   }
   return {};
 }

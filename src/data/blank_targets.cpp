@@ -1,6 +1,7 @@
-#include "stint/data/blank_targets.hpp"
+#include "data/source.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace stint {
 namespace {
@@ -8,27 +9,22 @@ namespace {
 class BlankTargets final : public Source {
  public:
   BlankTargets(std::shared_ptr<const Source> inner, TensorSpec target)
-      : inner_(std::move(inner)), info_(inner_->info()) {
-    info_.target = std::move(target);
+      : Source(*inner), inner_(std::move(inner)) {
+    schema_.target() = std::move(target);
   }
 
-  const SourceInfo& info() const override { return info_; }
   std::string name_of(int64_t row) const override { return inner_->name_of(row); }
+  void read(int64_t row, FieldBuffers into) const override { draw(row, 0, into); }
 
-  void read(int64_t row, std::span<std::byte> input, std::span<std::byte> target) const override {
-    draw(row, 0, input, target);
-  }
-
-  void draw(int64_t row, uint64_t key, std::span<std::byte> input,
-            std::span<std::byte> target) const override {
-    std::vector<std::byte> unused(inner_->info().target.bytes());
-    inner_->draw(row, key, input, unused);
-    std::ranges::fill(target, std::byte{0});
+  void draw(int64_t row, uint64_t key, FieldBuffers into) const override {
+    std::vector<std::byte> unused(inner_->schema().target().bytes());
+    std::vector<std::span<std::byte>> fields(into.begin(), into.end());
+    std::ranges::fill(std::exchange(fields.back(), unused), std::byte{0});
+    inner_->draw(row, key, fields);
   }
 
  private:
   std::shared_ptr<const Source> inner_;
-  SourceInfo info_;
 };
 
 }  // namespace

@@ -1,9 +1,10 @@
-#include "stint/data/data_identity.hpp"
+#include "data/data_identity.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <map>
+#include <regex>
 #include <vector>
 
 namespace stint {
@@ -24,7 +25,8 @@ std::optional<std::string> shard_difference(const Json& before, const Json& now)
       changes.push_back(fmt::format("{} had {} rows and has {}", name,
                                     json_text(old.mapped().at("rows")),
                                     json_text(shard.at("rows"))));
-    } else if (old.mapped().at("digest") != shard.at("digest")) {
+    } else if (old.mapped().at("digest") != shard.at("digest") &&
+               old.mapped().at("digest") != shard.value("float_digest", Json())) {
       changes.push_back(name + " was rewritten with other values");
     } else if (old.mapped().value("block_rows", Json()) != shard.value("block_rows", Json())) {
       changes.push_back(name + " has other chunks, which the split by block follows");
@@ -42,6 +44,20 @@ std::optional<std::string> shard_difference(const Json& before, const Json& now)
 
 }  // namespace
 
+void add_inputs_as_floats(Checksum& digest, const Schema& schema, const WholeSample& sample) {
+  for (size_t i = 0; i < schema.inputs().size(); ++i) {
+    const auto add = [&]<typename T>(T /*type*/) {
+      const auto* first = reinterpret_cast<const T*>(sample.fields[i].data());
+      const std::vector<float> floats(first, first + (sample.fields[i].size() / sizeof(T)));
+      digest.add(std::as_bytes(std::span(floats)));
+    };
+    const DType dtype = schema.fields[i].spec.dtype;
+    dtype == DType::kInt32
+        ? add(int32_t{})
+        : (dtype == DType::kInt64 ? add(int64_t{}) : digest.add(sample.fields[i]));
+  }
+}
+
 std::optional<std::string> data_difference(const Json& before, const Json& now) {
   if (before.value("class_names", Json()) != now.value("class_names", Json())) {
     return "the labels name other classes";
@@ -51,7 +67,12 @@ std::optional<std::string> data_difference(const Json& before, const Json& now) 
       return fmt::format("the {} files were {}", side, now.contains(side) ? "added" : "removed");
     }
     if (!now.contains(side)) continue;
-    if (before[side].at("rows") != now[side].at("rows")) {
+    const std::string rows = now[side].at("rows");
+    // Version 1 named integers as float32.
+    const bool retyped =
+        !before.contains("version") && before[side].at("rows") != rows &&
+        before[side].at("rows") == std::regex_replace(rows, std::regex(R"(\bint\d+)"), "float32");
+    if (!retyped && before[side].at("rows") != rows) {
       return fmt::format("{} rows were {} and are {}", side, json_text(before[side].at("rows")),
                          json_text(now[side].at("rows")));
     }

@@ -1,19 +1,18 @@
-#include "stint/data/device_loader.hpp"
+#include "data/device_loader.hpp"
 
 #include <utility>
 
+#include "base/phase.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/phase.hpp"
 
 namespace stint {
 
 DeviceLoader::DeviceLoader(Device& device, const Dataset& dataset, int64_t batch_size, int workers)
-    : is_gpu_(device.is_gpu()),
-      dataset_(dataset),
-      info_(dataset.source ? dataset.source->info() : SourceInfo()),
-      workers_(workers),
-      inputs_(device, std::min(batch_size, dataset.size()) * info_.input_bytes()),
-      targets_(device, std::min(batch_size, dataset.size()) * info_.target.bytes()) {}
+    : is_gpu_(device.is_gpu()), dataset_(dataset), workers_(workers) {
+  if (!dataset.source) return;
+  for (const Field& field : dataset.source->schema().fields)
+    uploaders_.emplace_back(device, std::min(batch_size, dataset.size()) * field.spec.bytes());
+}
 
 void DeviceLoader::start(const Sampler& from, Range lanes) {
   loader_ = std::make_unique<Loader>(dataset_, from, lanes, workers_);
@@ -25,14 +24,17 @@ void DeviceLoader::start(const Sampler& from, Range lanes) {
 void DeviceLoader::send() {
   const Phase phase("reading data");
   batch_ = &loader_->next();
-  inputs_.send(batch_->inputs.span().first(batch_->samples * info_.input_bytes()));
-  targets_.send(batch_->targets.span().first(batch_->samples * info_.target.bytes()));
+  const std::vector<Field>& fields = dataset_.source->schema().fields;
+  for (size_t i = 0; i < fields.size(); ++i)
+    uploaders_[i].send(batch_->fields[i].span().first(batch_->samples * fields[i].spec.bytes()));
 }
 
 DeviceBatch DeviceLoader::next() {
   if (!std::exchange(prefetched_, false)) send();
   if (failure_) std::rethrow_exception(failure_);
-  return {*batch_, inputs_.take(), targets_.take()};
+  DeviceBatch batch{*batch_, {}};
+  for (Uploader& uploader : uploaders_) batch.fields.push_back(uploader.take());
+  return batch;
 }
 
 void DeviceLoader::prefetch() {

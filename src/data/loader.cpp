@@ -1,7 +1,6 @@
-#include "stint/data/loader.hpp"
+#include "data/loader.hpp"
 
-#include "stint/base/keyed_random.hpp"
-#include "stint/formats/image.hpp"
+#include "base/keyed_random.hpp"
 
 namespace stint {
 namespace {
@@ -17,12 +16,11 @@ Loader::Loader(Dataset dataset, Sampler from, Range lanes, int workers)
       next_lane_(lanes.begin) {
   // On tiny data a rank's lanes may never have a sample; then `next` is never called.
   if (lanes.empty() || lanes.begin >= Sampler(cursor_.config()).active_lanes()) return;
-  const SourceInfo& info = dataset_.source->info();
   const int64_t most = std::min(cursor_.config().batch_size, dataset_.size());
   jobs_.resize(1 + (workers * kJobsPerWorker));
   for (Job& job : jobs_) {
-    job.batch.inputs = Buffer<std::byte>(most * info.input_bytes());
-    job.batch.targets = Buffer<std::byte>(most * info.target.bytes());
+    for (const Field& field : dataset_.source->schema().fields)
+      job.batch.fields.emplace_back(most * field.spec.bytes());
   }
   for (size_t i = 1; i < jobs_.size(); ++i) {
     plan(jobs_[i]);
@@ -62,9 +60,11 @@ void Loader::plan(Job& job) {
 }
 
 void Loader::fill(Job& job) const {
-  const int64_t input_bytes = dataset_.source->info().input_bytes();
-  const int64_t target_bytes = dataset_.source->info().target.bytes();
   Batch& batch = job.batch;
+  const std::vector<Field>& fields = dataset_.source->schema().fields;
+  std::vector<std::span<std::byte>> next(fields.size());
+  for (size_t i = 0; i < fields.size(); ++i)
+    next[i] = batch.fields[i].span().first(fields[i].spec.bytes());
   batch.samples = 0;
   batch.rows.clear();
   batch.skipped.clear();
@@ -72,12 +72,11 @@ void Loader::fill(Job& job) const {
     const int64_t row = dataset_.row(index);
     try {
       dataset_.source->draw(
-          row, make_key(Purpose::kTransform, cursor_.config().seed, job.epoch, row),
-          batch.inputs.span().subspan(batch.samples * input_bytes, input_bytes),
-          batch.targets.span().subspan(batch.samples * target_bytes, target_bytes));
+          row, make_key(Purpose::kTransform, cursor_.config().seed, job.epoch, row), next);
+      for (std::span<std::byte>& place : next) place = {place.data() + place.size(), place.size()};
       ++batch.samples;
       batch.rows.push_back(row);
-    } catch (const BadImage& error) {
+    } catch (const BadSample& error) {
       batch.skipped.push_back({row, error.what()});
     }
   }

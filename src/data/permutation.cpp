@@ -1,10 +1,10 @@
-#include "stint/data/permutation.hpp"
+#include "data/permutation.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
-#include "stint/base/keyed_random.hpp"
+#include "base/keyed_random.hpp"
 
 namespace stint {
 namespace {

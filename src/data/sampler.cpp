@@ -1,10 +1,10 @@
-#include "stint/data/sampler.hpp"
+#include "data/sampler.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "stint/base/keyed_random.hpp"
-#include "stint/data/permutation.hpp"
-#include "stint/data/stream_order.hpp"
+#include "base/keyed_random.hpp"
+#include "data/permutation.hpp"
+#include "data/stream_order.hpp"
 
 namespace stint {
 

@@ -1,10 +1,25 @@
-#include "stint/data/source.hpp"
-
 #include <fmt/format.h>
 
 #include <cmath>
+#include "data/source.hpp"
 
 namespace stint {
+
+StoredSample Source::open(int64_t row) const {
+  return stored_sample(schema_, std::make_shared<WholeSample>(*this, row));
+}
+
+std::string Source::name_of(int64_t row) const { return fmt::format("row {}", row); }
+
+WholeSample::WholeSample(const Source& source, int64_t row) {
+  for (const Field& field : source.schema().fields) fields.emplace_back(field.spec.bytes());
+  source.read(row, std::vector<std::span<std::byte>>(fields.begin(), fields.end()));
+}
+
+StoredSample stored_sample(const Schema& schema, const std::shared_ptr<const WholeSample>& sample) {
+  return {schema.input().shape, parts_of(schema.input().shape, sample->fields.front(), sample),
+          parts_of(schema.target().shape, sample->fields.back(), sample)};
+}
 
 std::string why_not_a_class(double label, int64_t limit) {
   return label == std::floor(label)
@@ -12,40 +27,17 @@ std::string why_not_a_class(double label, int64_t limit) {
              : "a class is a whole number. For real-valued targets use --loss mse";
 }
 
-std::vector<TensorSpec> SourceInfo::inputs() const {
-  std::vector<TensorSpec> all = more_inputs;
-  all.insert(all.begin(), input);
-  return all;
-}
-
-int64_t SourceInfo::input_bytes() const {
-  int64_t bytes = input.bytes();
-  for (const TensorSpec& more : more_inputs) bytes += more.bytes();
-  return bytes;
-}
-
-std::string SourceInfo::inputs_text() const {
-  std::string text = input.text();
-  for (const TensorSpec& more : more_inputs) text += " and " + more.text();
+std::string Schema::inputs_text() const {
+  std::string text;
+  for (const Field& field : inputs()) text += (text.empty() ? "" : " and ") + field.spec.text();
   return text;
 }
 
-void Source::draw(int64_t row, uint64_t /*key*/, std::span<std::byte> input,
-                  std::span<std::byte> target) const {
-  read(row, input, target);
+int64_t sample_bytes(std::span<const Field> fields, int64_t widest) {
+  int64_t bytes = 0;
+  for (const Field& field : fields)
+    bytes += element_count(field.spec.shape) * std::min(widest, size_of(field.spec.dtype));
+  return bytes;
 }
-
-StoredSample Source::open(int64_t row) const {
-  const SourceInfo& rows = info();
-  const auto bytes =
-      std::make_shared<std::vector<std::byte>>(rows.input_bytes() + rows.target.bytes());
-  const auto input = std::span(*bytes).first(rows.input_bytes());
-  const auto target = std::span(*bytes).subspan(input.size());
-  read(row, input, target);
-  return {rows.input.shape, parts_of(rows.input.shape, input, bytes),
-          parts_of(rows.target.shape, target, bytes)};
-}
-
-std::string Source::name_of(int64_t row) const { return fmt::format("row {}", row); }
 
 }  // namespace stint

@@ -1,6 +1,6 @@
-#include "stint/data/subset.hpp"
+#include "data/subset.hpp"
 
-#include "stint/base/keyed_random.hpp"
+#include "base/keyed_random.hpp"
 
 namespace stint {
 namespace {

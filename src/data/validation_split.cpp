@@ -1,11 +1,11 @@
-#include "stint/data/validation_split.hpp"
+#include "data/validation_split.hpp"
 
 #include <fmt/format.h>
 
 #include <cmath>
 
+#include "base/text.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/text.hpp"
 
 namespace stint {
 namespace {
@@ -24,10 +24,10 @@ std::pair<Subset, Subset> split_units(int64_t units, const SplitRule& rule) {
 }  // namespace
 
 std::pair<Dataset, Dataset> split_for_validation(const std::shared_ptr<const Source>& source,
-                                                 const std::set<int64_t>& file_starts,
+                                                 int64_t rows, const std::set<int64_t>& file_starts,
                                                  const Blocks& blocks, const SplitRule& rule) {
   if (rule.by == "sample") {
-    const auto [train, validation] = split_units(source->info().rows, rule);
+    const auto [train, validation] = split_units(rows, rule);
     return {{source, train}, {source, validation}};
   }
   // Each unit is a range of blocks.

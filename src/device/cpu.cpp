@@ -1,14 +1,16 @@
-#include "stint/device/cpu.hpp"
+#include "device/cpu.hpp"
 
 #include <fmt/format.h>
 #include <sched.h>
 
 #include <fstream>
 
-#include "stint/base/text.hpp"
+#include "base/text.hpp"
 
 #ifdef __x86_64__
 #include <pmmintrin.h>
+#include "device/elementwise.hpp"
+#include "device/vectorised.hpp"
 #endif
 
 namespace stint {
@@ -72,6 +74,14 @@ std::vector<uint64_t> allowed_cores() {
     mask[core / 64] |= uint64_t{1} << (core % 64);
   }
   return mask;
+}
+
+bool all_finite(std::span<const float> values) {
+  return vectorised([values] {
+    uint32_t bad = 0;
+    for (const float value : values) bad |= is_finite(value) ? 0 : 1;
+    return bad == 0;
+  });
 }
 
 }  // namespace stint

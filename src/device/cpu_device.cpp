@@ -2,14 +2,14 @@
 
 #include <cstring>
 
-#include "stint/device/cpu.hpp"
-#include "stint/device/device.hpp"
-#include "stint/device/vectorised.hpp"
+#include "device/cpu.hpp"
+#include "device/device.hpp"
+#include "device/vectorised.hpp"
 
 namespace stint {
 namespace {
 
-/// A team that is one loop.
+/// The CPU's thread group: one vectorised loop.
 struct VectorLoop {
   template <typename Body>
   void for_each(Range range, Body body) const {
@@ -17,8 +17,8 @@ struct VectorLoop {
     for (int64_t i = range.begin; i < range.end; ++i) body(i);
   }
 
-  /// A line that another core has read must be taken back before a store to it. With one store to
-  /// each, many are under way at once. A prefetch would do nothing, since the line is present.
+  /// A store to a cache line that another core has read must first invalidate that core's copy. One
+  /// store per line overlaps those waits. A prefetch would do nothing, since the line is present.
   void claim(volatile float* values, Range range) const {
     constexpr int64_t kLine = 16;
     for (int64_t i = range.begin; i < range.end; i += kLine) values[i] = float{values[i]};
@@ -39,13 +39,13 @@ struct VectorLoop {
   }
 };
 
-void run_items(const Pass& pass, Range items) {
+void run_items(const Kernel& kernel, Range items) {
   const auto run = [items](const auto& held) {
     vectorised([&held, items] {
       for (int64_t item = items.begin; item < items.end; ++item) held(item, VectorLoop{});
     });
   };
-  std::visit(run, pass);
+  std::visit(run, kernel);
 }
 
 class ReachedEvent final : public Event {
@@ -60,15 +60,15 @@ class CpuDevice final : public Device {
   int gpu_index() const override { return -1; }
   std::string kind() const override { return processor_kind(); }
 
-  void run(const Pass& pass) override {
+  void run(const Kernel& kernel) override {
     constexpr int64_t kLeastToShare = 4096;
-    const auto [items, team] =
-        std::visit([](const auto& held) { return std::pair(held.items(), held.kTeam); }, pass);
-    if (items * team < kLeastToShare || omp_get_max_threads() == 1)
-      return run_items(pass, {0, items});
+    const auto [items, group] = std::visit(
+        [](const auto& held) { return std::pair(held.items(), held.kGroupSize); }, kernel);
+    if (items * group < kLeastToShare || omp_get_max_threads() == 1)
+      return run_items(kernel, {0, items});
     const int64_t count = items;
 #pragma omp parallel
-    run_items(pass, deal(count, omp_get_num_threads(), omp_get_thread_num()));
+    run_items(kernel, deal(count, omp_get_num_threads(), omp_get_thread_num()));
   }
 
   std::unique_ptr<Event> make_event() override { return std::make_unique<ReachedEvent>(); }

@@ -7,12 +7,12 @@
 #include <array>
 #include <cstring>
 
-#include "cuda_event.hpp"
-#include "cuda_grid.hpp"
+#include "base/phase.hpp"
+#include "base/text.hpp"
+#include "device/cuda_event.hpp"
+#include "device/cuda_grid.hpp"
+#include "device/gpu.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/phase.hpp"
-#include "stint/base/text.hpp"
-#include "stint/device/gpu.hpp"
 
 namespace stint {
 namespace {
@@ -62,8 +62,7 @@ std::string why_no_gpus(cudaError_t status) {
   if (status == cudaErrorInsufficientDriver) {
     throw InputError(
         fmt::format("this machine's driver is for CUDA {}, and Stint was built with CUDA {}. "
-                    "Update the driver, "
-                    "build Stint with the older toolkit, or give --device cpu",
+                    "Update the driver, build Stint with the older toolkit, or give --device cpu",
                     version_text_of(driver), cuda_version()));
   }
   throw Error(fmt::format("the GPUs are not ready: {} (CUDA error {}). Try again, or on another "
@@ -91,8 +90,8 @@ class CudaDevice final : public Device {
                        gpu.multiProcessorCount, cuda_version(), cublas_version());
   }
 
-  void run(const Pass& pass) override {
-    check_cuda(cuda_grid::launch(pass, handle(Stream::kCompute)), "start a kernel");
+  void run(const Kernel& kernel) override {
+    check_cuda(cuda_grid::launch(kernel, handle(Stream::kCompute)), "start a kernel");
   }
 
   std::unique_ptr<Event> make_event() override { return std::make_unique<CudaEvent>(*this); }

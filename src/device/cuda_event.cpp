@@ -1,10 +1,10 @@
-#include "cuda_event.hpp"
+#include "device/cuda_event.hpp"
 
 #include <fmt/format.h>
 
+#include "base/link.hpp"
+#include "base/phase.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/link.hpp"
-#include "stint/base/phase.hpp"
 
 namespace stint {
 

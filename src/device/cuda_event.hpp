@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "stint/device/device.hpp"
+#include "device/device.hpp"
 
 namespace stint {
 

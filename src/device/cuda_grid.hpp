@@ -2,26 +2,26 @@
 
 #include <cuda_runtime_api.h>
 
-#include "stint/device/pass.hpp"
+#include "device/kernel.hpp"
 
-/// How a pass is spread over the threads of a GPU.
+/// How a kernel is spread over the threads of a GPU.
 namespace stint::cuda_grid {
 
 inline constexpr int kThreadsPerBlock = 256;
 
 template <typename Kind>
-int64_t blocks_for(const Kind& pass) {
-  return divide_up(pass.items() * Kind::kTeam, kThreadsPerBlock);
+int64_t blocks_for(const Kind& kernel) {
+  return divide_up(kernel.items() * Kind::kGroupSize, kThreadsPerBlock);
 }
 
 template <typename Kind>
-STINT_HOST_DEVICE void run_thread(const Kind& pass, int64_t items, int64_t block, int thread) {
+STINT_HOST_DEVICE void run_thread(const Kind& kernel, int64_t items, int64_t block, int thread) {
   const int64_t number = (block * kThreadsPerBlock) + thread;
-  if (number / Kind::kTeam >= items) return;
-  pass(number / Kind::kTeam,
-       passes::TeamMember{static_cast<int>(number % Kind::kTeam), Kind::kTeam});
+  if (number / Kind::kGroupSize >= items) return;
+  kernel(number / Kind::kGroupSize,
+         kernels::GroupMember{static_cast<int>(number % Kind::kGroupSize), Kind::kGroupSize});
 }
 
-cudaError_t launch(const Pass& pass, cudaStream_t stream);
+cudaError_t launch(const Kernel& kernel, cudaStream_t stream);
 
 }  // namespace stint::cuda_grid

@@ -1,7 +1,7 @@
 #include <list>
 #include <utility>
 
-#include "cuda_event.hpp"
+#include "device/cuda_event.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

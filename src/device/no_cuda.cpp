@@ -1,5 +1,5 @@
+#include "device/gpu.hpp"
 #include "stint/base/error.hpp"
-#include "stint/device/gpu.hpp"
 
 namespace stint {
 

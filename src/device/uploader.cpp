@@ -1,4 +1,4 @@
-#include "stint/device/uploader.hpp"
+#include "device/uploader.hpp"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
-#include "stint/io/file_system.hpp"
+#include "io/file_system.hpp"
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/text.hpp"
 
 namespace stint {
 

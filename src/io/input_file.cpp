@@ -1,4 +1,4 @@
-#include "stint/io/input_file.hpp"
+#include "io/file_system.hpp"
 
 #include "stint/base/error.hpp"
 
@@ -6,7 +6,7 @@ namespace stint {
 namespace {
 
 template <typename Work>
-auto blaming_the_input(const Work& work) {
+auto with_input_errors(const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
@@ -17,13 +17,11 @@ auto blaming_the_input(const Work& work) {
 class InputFile final : public ReadableFile {
  public:
   explicit InputFile(const Path& path)
-      : file_(blaming_the_input([&] { return posix_file_system().open(path); })) {}
+      : file_(with_input_errors([&] { return posix_file_system().open(path); })) {}
 
-  int64_t size() const override {
-    return blaming_the_input([&] { return file_->size(); });
-  }
+  int64_t size() const override { return file_->size(); }
   void read(int64_t offset, std::span<std::byte> into) const override {
-    blaming_the_input([&] { file_->read(offset, into); });
+    with_input_errors([&] { file_->read(offset, into); });
   }
 
  private:

@@ -8,10 +8,10 @@
 #include <cstdio>
 #include <system_error>
 
+#include "base/phase.hpp"
+#include "io/descriptor.hpp"
+#include "io/file_system.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/phase.hpp"
-#include "stint/io/descriptor.hpp"
-#include "stint/io/file_system.hpp"
 
 namespace stint {
 namespace {
@@ -31,6 +31,12 @@ auto retrying(Call call) {
   while (result < 0 && errno == EINTR) result = call();
   note_progress();
   return result;
+}
+
+/// Throws if the call fails with any error but `harmless`.
+template <typename Call>
+void checked(std::string_view operation, const Path& path, Call call, int harmless = 0) {
+  if (retrying(call) != 0 && errno != harmless) fail(operation, path);
 }
 
 Descriptor open_descriptor(const Path& path, int flags, std::string_view operation) {
@@ -54,7 +60,7 @@ class PosixWritableFile final : public WritableFile {
   }
 
   void sync() override {
-    if (retrying([&] { return ::fsync(file_.get()); }) != 0) fail("sync", path_);
+    checked("sync", path_, [&] { return ::fsync(file_.get()); });
   }
 
  private:
@@ -135,36 +141,26 @@ class PosixFileSystem final : public FileSystem {
   }
 
   void make_directory(const Path& path) override {
-    if (retrying([&] { return ::mkdir(path.c_str(), 0777); }) != 0 && errno != EEXIST) {
-      fail("make the directory", path);
-    }
+    checked("make the directory", path, [&] { return ::mkdir(path.c_str(), 0777); }, EEXIST);
   }
 
   void make_link(const Path& target, const Path& link) override {
-    if (retrying([&] { return ::symlink(target.c_str(), link.c_str()); }) != 0) {
-      fail("make the symlink", link);
-    }
+    checked("make the symlink", link, [&] { return ::symlink(target.c_str(), link.c_str()); });
   }
 
   void rename(const Path& from, const Path& to) override {
-    if (retrying([&] { return ::rename(from.c_str(), to.c_str()); }) != 0) {
-      const int error = errno;
-      fail("rename " + from.string() + " to", to, error);
-    }
+    const std::string operation = "rename " + from.string() + " to";
+    checked(operation, to, [&] { return ::rename(from.c_str(), to.c_str()); });
   }
 
   void remove(const Path& path) override {
-    if (retrying([&] { return std::remove(path.c_str()); }) != 0 && errno != ENOENT) {
-      fail("remove", path);
-    }
+    checked("remove", path, [&] { return std::remove(path.c_str()); }, ENOENT);
   }
 
   void sync_directory(const Path& path) override {
     const Descriptor directory = open_descriptor(path, O_RDONLY | O_DIRECTORY, "open");
     // EINVAL: this file system has no directory sync, so there is nothing more to ask of it.
-    if (retrying([&] { return ::fsync(directory.get()); }) != 0 && errno != EINVAL) {
-      fail("sync", path);
-    }
+    checked("sync", path, [&] { return ::fsync(directory.get()); }, EINVAL);
   }
 };
 

@@ -1,17 +1,16 @@
-#include "stint/io/process_table.hpp"
+#include "io/process_table.hpp"
 
 #include <fmt/format.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 
-#include "stint/base/text.hpp"
+#include "base/text.hpp"
 
 namespace stint {
 namespace {
@@ -23,7 +22,7 @@ std::string first_line(const std::string& path) {
   return line;
 }
 
-/// Process numbers mean something within one boot and one namespace.
+/// Process IDs are unique only within one boot and one namespace.
 std::string process_space() {
   std::error_code error;
   const std::string space = std::filesystem::read_symlink("/proc/self/ns/pid", error).string();

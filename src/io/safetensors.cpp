@@ -1,4 +1,4 @@
-#include "stint/io/safetensors.hpp"
+#include "io/safetensors.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -6,9 +6,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/json.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/half.hpp"
-#include "stint/base/json.hpp"
 
 namespace stint {
 namespace {
@@ -18,9 +17,7 @@ static_assert(std::endian::native == std::endian::little, "safetensors is little
 constexpr int64_t kLengthBytes = 8;
 
 std::string_view file_name_of(DType dtype) {
-  if (dtype == DType::kFloat32) return "F32";
-  if (dtype == DType::kBool) return "BOOL";
-  return dtype == DType::kInt64 ? "I64" : "U8";
+  return std::array{"U8", "I64", "F32", "BOOL", "I32"}.at(static_cast<size_t>(dtype));
 }
 
 int64_t element_bytes(const std::string& dtype) {
@@ -121,7 +118,8 @@ void SafetensorsReader::read_floats(const std::string& name, int64_t first,
   } else if (entry.dtype == "F64") {
     read_converted<double>(*file_, offset, into, [](double x) { return static_cast<float>(x); });
   } else if (entry.dtype == "F16") {
-    read_converted<uint16_t>(*file_, offset, into, from_half);
+    read_converted<_Float16>(*file_, offset, into,
+                             [](_Float16 x) { return static_cast<float>(x); });
   } else if (entry.dtype == "BF16") {
     read_converted<uint16_t>(*file_, offset, into,
                              [](uint32_t bits) { return std::bit_cast<float>(bits << 16U); });

@@ -1,4 +1,4 @@
-#include "stint/io/subprocess.hpp"
+#include "io/subprocess.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -9,9 +9,9 @@
 #include <cerrno>
 #include <csignal>
 
-#include "stint/base/clock.hpp"
-#include "stint/base/phase.hpp"
-#include "stint/io/descriptor.hpp"
+#include "base/clock.hpp"
+#include "base/phase.hpp"
+#include "io/descriptor.hpp"
 
 namespace stint {
 namespace {

@@ -1,21 +1,17 @@
-#include "stint/metrics/history.hpp"
+#include "metrics/history.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 #include <set>
+#include "objective/objective.hpp"
 
 namespace stint {
 
 bool improves(const std::string& metric, double value, std::optional<double> best) {
   if (!std::isfinite(value)) return false;
-  const bool lower_is_better =
-      std::ranges::any_of(std::array{"loss", "error", "mae", "mse", "perplexity"},
-                          [&](const char* ending) { return metric.ends_with(ending); });
-  return !best || (lower_is_better ? value < *best : value > *best);
+  return !best || (lower_is_better(metric) ? value < *best : value > *best);
 }
 
 void History::add(EpochMetrics epoch) {

@@ -1,10 +1,9 @@
-#include "stint/metrics/launch_history.hpp"
+#include "metrics/launch_history.hpp"
 
-#include <nlohmann/json.hpp>
-
-#include "stint/metrics/metrics_log.hpp"
+#include "metrics/metrics_log.hpp"
 
 namespace stint {
+
 LaunchHistory LaunchHistory::read(FileSystem& files, const Path& run_directory) {
   LaunchHistory history;
   if (!files.exists(run_directory / kMetricsFile)) return history;

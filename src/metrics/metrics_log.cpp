@@ -1,6 +1,4 @@
-#include "stint/metrics/metrics_log.hpp"
-
-#include <nlohmann/json.hpp>
+#include "metrics/metrics_log.hpp"
 
 #include "stint/base/error.hpp"
 

@@ -1,16 +1,14 @@
-#include "stint/metrics/tensorboard_log.hpp"
-
-#include <nlohmann/json.hpp>
+#include "metrics/tensorboard_log.hpp"
 
 #include <cmath>
 
-#include "stint/base/clock.hpp"
+#include "base/clock.hpp"
+#include "base/log.hpp"
+#include "base/phase.hpp"
+#include "base/text.hpp"
+#include "metrics/event_file.hpp"
+#include "metrics/metrics_log.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/log.hpp"
-#include "stint/base/phase.hpp"
-#include "stint/base/text.hpp"
-#include "stint/metrics/event_file.hpp"
-#include "stint/metrics/metrics_log.hpp"
 
 namespace stint {
 namespace {

@@ -1,4 +1,4 @@
-#include "stint/metrics/time_report.hpp"
+#include "metrics/time_report.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "stint/base/text.hpp"
+#include "base/text.hpp"
 
 namespace stint {
 
@@ -29,7 +29,7 @@ TimeReport::TimeReport(const std::vector<RankTimes>& ranks) {
   find_slow_rank(ranks);
 }
 
-/// By the time that a rank takes for a lane. The others' wait for it counts as their exchange.
+/// Compares data and compute time per lane, since waiting for a slow rank counts as exchange time.
 void TimeReport::find_slow_rank(const std::vector<RankTimes>& ranks) {
   constexpr double kSlowRatio = 1.25;
   constexpr double kLeastShare = 0.1;

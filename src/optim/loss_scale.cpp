@@ -1,4 +1,4 @@
-#include "stint/optim/loss_scale.hpp"
+#include "optim/loss_scale.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -1,4 +1,4 @@
-#include "stint/optim/schedule.hpp"
+#include "optim/schedule.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

@@ -1,17 +1,17 @@
-#include "stint/optim/sharded_optimizer.hpp"
+#include "optim/sharded_optimizer.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/text.hpp"
 
 namespace stint {
 namespace {
 
 /// Appends what the shard has of one tensor.
 void add_own_parts(Range elements, int64_t tensor, const std::vector<Range>& shard,
-                   std::vector<passes::Stretch>& parts) {
+                   std::vector<kernels::OwnedRange>& parts) {
   int64_t own_begin = 0;
   for (const Range piece : shard) {
     if (const Range both = intersect(elements, piece); !both.empty())
@@ -47,47 +47,47 @@ ShardedOptimizer::ShardedOptimizer(Device& device, const OptimizerConfig& config
       clipped_scale_(device.buffer<float>(1)),
       slot_names_(slot_names(config_)),
       updates_(layout_.segments().size()),
-      steps_(updates_.size() + 1, {.rule = passes::TensorStep::Rule::kAdd}),
+      steps_(updates_.size() + 1, {.rule = kernels::TensorStep::Rule::kAdd}),
       uploader_(device, static_cast<int64_t>(std::span(steps_).size_bytes())) {
   for (int64_t i = 0; i < std::ssize(updates_); ++i)
     add_own_parts(layout_.segments()[i].elements, i, shard, parts_);
-  std::vector<passes::Stretch> all = parts_;
+  std::vector<kernels::OwnedRange> all = parts_;
   add_own_parts(layout_.statistics(), std::ssize(updates_), shard, all);
-  stretches_ = device.buffer_of(cut_stretches(all, passes::kChunk));
+  ranges_ = device.buffer_of(split_ranges(all, kernels::kChunk));
   if (clips() || config_.name == "lamb") norms_.emplace(device, layout_, parts_, std::move(merge));
   int64_t own = 0;
   for (const Range piece : shard) own += piece.size();
   while (slots_.size() < slot_names_.size()) slots_.push_back(device.buffer<float>(own));
 }
 
-const passes::TensorStep* ShardedOptimizer::send_steps(double lr, const std::vector<bool>& used) {
+const kernels::TensorStep* ShardedOptimizer::send_steps(double lr, const std::vector<bool>& used) {
   for (size_t i = 0; i < updates_.size(); ++i) {
     const bool spared = config_.no_bias_decay && layout_.segments()[i].shape.size() < 2;
     const double decay = spared ? 0 : config_.weight_decay.value_or(0);
-    steps_[i] = used[i] ? tensor_step(config_, lr, updates_[i] + 1, decay) : passes::TensorStep{};
+    steps_[i] = used[i] ? tensor_step(config_, lr, updates_[i] + 1, decay) : kernels::TensorStep{};
   }
   uploader_.send(std::as_writable_bytes(std::span(steps_)));
-  return reinterpret_cast<const passes::TensorStep*>(uploader_.take());
+  return reinterpret_cast<const kernels::TensorStep*>(uploader_.take());
 }
 
 void ShardedOptimizer::update(const UpdateRequest& request, const std::vector<bool>& used) {
   const int64_t tensors = std::ssize(updates_);
   const double unscale = 1 / request.loss_scale;
-  const passes::UpdateTarget target{
-      stretches_.data(), stretches_.size(),       send_steps(request.lr, used),
-      request.skip,      request.gradient.data(), request.weights.data()};
-  passes::Update pass{target, {}, static_cast<float>(unscale), nullptr};
-  for (size_t slot = 0; slot < slots_.size(); ++slot) pass.slots[slot] = slots_[slot].data();
+  const kernels::UpdateTarget target{
+      ranges_.data(), ranges_.size(),          send_steps(request.lr, used),
+      request.skip,   request.gradient.data(), request.weights.data()};
+  kernels::Update kernel{target, {}, static_cast<float>(unscale), nullptr};
+  for (size_t slot = 0; slot < slots_.size(); ++slot) kernel.slots[slot] = slots_[slot].data();
   if (norms_ && config_.clip_grad_norm) {
-    device_.run(passes::ClipScale{norms_->squares({request.gradient}).data(), tensors, unscale,
-                                  *config_.clip_grad_norm, request.gradient_norm,
-                                  clipped_scale_.data()});
-    pass.clipped_scale = clipped_scale_.data();
+    device_.run(kernels::ClipScale{norms_->squares({request.gradient}).data(), tensors, unscale,
+                                   *config_.clip_grad_norm, request.gradient_norm,
+                                   clipped_scale_.data()});
+    kernel.clipped_scale = clipped_scale_.data();
   }
-  device_.run(pass);
+  device_.run(kernel);
   if (norms_ && config_.name == "lamb") {
     const double* squares = norms_->squares({request.weights, request.gradient}).data();
-    device_.run(passes::LambFinish{target, request.lr, squares, squares + tensors});
+    device_.run(kernels::LambFinish{target, request.lr, squares, squares + tensors});
   }
 }
 
@@ -144,7 +144,7 @@ Json ShardedOptimizer::save() const {
 
 void ShardedOptimizer::restore(const Json& state) {
   for (size_t i = 0; i < updates_.size(); ++i) {
-    // One that was frozen has none.
+    // A parameter that was frozen has no saved count.
     updates_[i] = count_from_json(state.at("updates").value(layout_.segments()[i].name, Json(0)));
   }
 }

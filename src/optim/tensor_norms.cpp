@@ -1,17 +1,17 @@
-#include "stint/optim/tensor_norms.hpp"
+#include "optim/tensor_norms.hpp"
 
 namespace stint {
 
-using passes::kBlock;
+using kernels::kBlock;
 
 constexpr int64_t kMostVectors = 2;
 /// How many sums one thread adds.
 constexpr int64_t kFanIn = 64;
 
-std::vector<passes::Stretch> cut_stretches(std::span<const passes::Stretch> stretches,
-                                           int64_t most) {
-  std::vector<passes::Stretch> cut;
-  for (const auto& [elements, own_begin, tensor] : stretches) {
+std::vector<kernels::OwnedRange> split_ranges(std::span<const kernels::OwnedRange> ranges,
+                                              int64_t most) {
+  std::vector<kernels::OwnedRange> cut;
+  for (const auto& [elements, own_begin, tensor] : ranges) {
     for (int64_t at = elements.begin; at < elements.end; at = cut.back().elements.end) {
       cut.push_back({{at, std::min(elements.end, ((at / most) + 1) * most)},
                      own_begin + at - elements.begin,
@@ -22,10 +22,10 @@ std::vector<passes::Stretch> cut_stretches(std::span<const passes::Stretch> stre
 }
 
 TensorNorms::TensorNorms(Device& device, const FlatLayout& layout,
-                         std::span<const passes::Stretch> own, MergeWords merge)
+                         std::span<const kernels::OwnedRange> own, MergeWords merge)
     : device_(device),
       merge_(std::move(merge)),
-      stretches_(device.buffer_of(cut_stretches(own, kBlock))) {
+      ranges_(device.buffer_of(split_ranges(own, kBlock))) {
   std::vector<Range> blocks;
   std::vector<int64_t> shifts;
   for (const Segment& segment : layout.segments()) {
@@ -59,15 +59,15 @@ std::span<const double> TensorNorms::squares(
   const std::span<double> sums = sums_.span().first(vectors.size() * block_count_);
   device_.zero(sums);
   for (int64_t i = 0; i < std::ssize(vectors); ++i) {
-    device_.run(passes::BlockSquares{stretches_.data(), stretches_.size(), shifts_.data(),
-                                     vectors.begin()[i].data(), sums.data() + (i * block_count_)});
+    device_.run(kernels::BlockSquares{ranges_.data(), ranges_.size(), shifts_.data(),
+                                      vectors.begin()[i].data(), sums.data() + (i * block_count_)});
   }
   merge_({reinterpret_cast<uint64_t*>(sums.data()), sums.size()});
   for (int64_t i = 0; i < std::ssize(vectors); ++i) {
     const double* below = sums.data() + (i * block_count_);
     for (const Level& level : levels_) {
       double* own = level.sums.data() + (i * level.runs.size());
-      device_.run(passes::RangeSums{level.runs.data(), level.runs.size(), below, own});
+      device_.run(kernels::RangeSums{level.runs.data(), level.runs.size(), below, own});
       below = own;
     }
   }

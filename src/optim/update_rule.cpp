@@ -1,4 +1,4 @@
-#include "stint/optim/update_rule.hpp"
+#include "optim/update_rule.hpp"
 
 #include <cmath>
 
@@ -18,9 +18,9 @@ std::vector<std::string> slot_names(const OptimizerConfig& config) {
   return {};
 }
 
-passes::TensorStep tensor_step(const OptimizerConfig& config, double lr, int64_t updates,
-                               double weight_decay) {
-  using Rule = passes::TensorStep::Rule;
+kernels::TensorStep tensor_step(const OptimizerConfig& config, double lr, int64_t updates,
+                                double weight_decay) {
+  using Rule = kernels::TensorStep::Rule;
   if (config.name == "sgd") {
     return {.rule = config.momentum == 0 ? Rule::kSgd : Rule::kMomentum,
             .sgd = {.lr = static_cast<float>(lr),

@@ -1,9 +1,9 @@
-#include "stint/preempt/launch_counter.hpp"
+#include "preempt/launch_counter.hpp"
 
 #include <fmt/format.h>
 
-#include "stint/base/text.hpp"
-#include "stint/preempt/slurm.hpp"
+#include "base/text.hpp"
+#include "preempt/slurm.hpp"
 
 namespace stint {
 namespace {

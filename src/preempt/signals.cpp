@@ -1,4 +1,4 @@
-#include "stint/preempt/signals.hpp"
+#include "preempt/signals.hpp"
 
 #include <atomic>
 
@@ -20,7 +20,7 @@ void install_signal_handlers() {
   action.sa_handler = note_signal;
   action.sa_flags = SA_RESTART;
   for (const StopSignal& signal : kStopSignals) ::sigaction(signal.number, &action, nullptr);
-  // The wheel's script holds them back until now.
+  // The wheel's launcher script blocks these signals until their handlers are in place.
   sigset_t held;
   sigemptyset(&held);
   for (const StopSignal& signal : kStopSignals) sigaddset(&held, signal.number);

@@ -1,12 +1,12 @@
-#include "stint/preempt/slurm.hpp"
+#include "preempt/slurm.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "stint/base/clock.hpp"
-#include "stint/base/environment.hpp"
-#include "stint/io/subprocess.hpp"
+#include "base/clock.hpp"
+#include "base/environment.hpp"
+#include "io/subprocess.hpp"
 
 namespace stint {
 namespace {

@@ -1,16 +1,16 @@
-#include "stint/preempt/stop_watcher.hpp"
+#include "preempt/stop_watcher.hpp"
 
 #include <algorithm>
 
+#include "base/phase.hpp"
+#include "preempt/signals.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/phase.hpp"
-#include "stint/preempt/signals.hpp"
 
 namespace stint {
 namespace {
 
 constexpr unsigned kFirstSignalBit = 8;
-/// A look at a network file system costs more than a fast step.
+/// Checking for a file on a network file system costs more than a fast step.
 constexpr double kSecondsBetweenLooks = 0.25;
 constexpr double kSecondsToExit = 0.25;
 constexpr double kSafetyFactor = 1.5;

@@ -1,4 +1,4 @@
-#include "stint/preempt/watchdog.hpp"
+#include "preempt/watchdog.hpp"
 
 #include <poll.h>
 #include <sys/syscall.h>
@@ -9,11 +9,11 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "stint/base/environment.hpp"
+#include "base/environment.hpp"
+#include "base/link.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "stint/base/error.hpp"
-#include "stint/base/link.hpp"
-#include "stint/base/log.hpp"
-#include "stint/base/text.hpp"
 
 namespace stint {
 namespace {
@@ -30,7 +30,6 @@ void see_that_mpirun_ends() {
       environment_integer("OMPI_COMM_WORLD_SIZE"))
     return;
   const pid_t parent = ::getppid();
-
   const auto handle = static_cast<int>(::syscall(kPidfdOpen, parent, 0));
   std::string program;
   std::ifstream(fmt::format("/proc/{}/comm", parent)) >> program;

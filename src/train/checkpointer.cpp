@@ -1,25 +1,25 @@
-#include "stint/train/checkpointer.hpp"
+#include "train/checkpointer.hpp"
 
 #include <nlohmann/json.hpp>
 
 #include <thread>
 
-#include "stint/base/log.hpp"
-#include "stint/base/phase.hpp"
-#include "stint/base/text.hpp"
-#include "stint/base/time_spent.hpp"
+#include "base/log.hpp"
+#include "base/phase.hpp"
+#include "base/text.hpp"
+#include "base/time_spent.hpp"
 
 namespace stint {
 
 int64_t checkpoint_bytes(const RunState& state) {
   int64_t bytes =
-      state.engine.layout().parameters() * size_of(DType::kFloat32) * state.optimizer.slot_count();
-  for (const TensorRef& tensor : state.engine.state_dict()) bytes += std::ssize(tensor.bytes);
+      state.model.layout().parameters() * size_of(DType::kFloat32) * state.optimizer.slot_count();
+  for (const TensorRef& tensor : state.model.state_dict()) bytes += std::ssize(tensor.bytes);
   return bytes;
 }
 
-Checkpointer::Checkpointer(Communicator ranks, const TrainConfig& config, RunDirectory& directory,
-                           RunState& state, std::string run_record,
+Checkpointer::Checkpointer(Communicator ranks, const TrainConfig& config,
+                           const SaveTarget& directory, RunState& state, std::string run_record,
                            std::optional<Position> committed, SaveTimer::Kills kills)
     : ranks_(std::move(ranks)),
       directory_(directory),
@@ -27,7 +27,7 @@ Checkpointer::Checkpointer(Communicator ranks, const TrainConfig& config, RunDir
       run_record_(std::move(run_record)),
       committed_(committed),
       timer_(config.save_time, kills),
-      saver_(ranks_, state.device, directory.files(), directory.store(), config.keep_last,
+      saver_(ranks_, state.device, directory.files, directory.store, config.keep_last,
              [&state] { state.metrics.sync(); }) {
   saver_.reserve(state.payloads(ranks_, run_record_));
 }
@@ -48,16 +48,16 @@ void Checkpointer::observe(Control& control) const {
 void Checkpointer::follow(const Control& control) {
   if (control.directory_lost) ranks_.on_root([&] { directory_.check_still_owner(); });
   if (!saver_.in_flight() || control.saver_busy) return;
-  const Spending spending(Activity::kSaving);
+  const ScopedTimer timer(Activity::kSaving);
   if (const auto result = saver_.advance()) conclude(*result);
 }
 
 void Checkpointer::save(const Position& position, bool kept) {
   if (saver_.in_flight() && started_ >= position) return;
-  settle();
+  wait();
   if (committed_ >= position) return;
   const Phase phase("copying state for a checkpoint");
-  const Spending spending(Activity::kSaving);
+  const ScopedTimer timer(Activity::kSaving);
   const Stopwatch stopwatch;
   state_.best.forget_unsaved(position);
   Manifest manifest{.position = position, .best = {}, .kept = kept, .files = {}};
@@ -69,10 +69,10 @@ void Checkpointer::save(const Position& position, bool kept) {
   timer_.started(clock_.seconds());
 }
 
-void Checkpointer::settle() {
+void Checkpointer::wait() {
   if (!saver_.in_flight()) return;
   const Phase phase("waiting for a checkpoint");
-  const Spending spending(Activity::kSaving);
+  const ScopedTimer timer(Activity::kSaving);
   const Stopwatch stopwatch;
   const SaveResult result = saver_.wait();
   stalled_ += stopwatch.seconds();
@@ -82,7 +82,7 @@ void Checkpointer::settle() {
 void Checkpointer::save_and_wait(const Position& position, bool kept) {
   while (true) {
     save(position, kept);
-    settle();
+    wait();
     if (committed_ >= position) return;
     while (!ranks_.any(ranks_.is_root() && timer_.due(clock_.seconds()))) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));

@@ -1,4 +1,4 @@
-#include "stint/train/control.hpp"
+#include "train/control.hpp"
 
 #include <bit>
 

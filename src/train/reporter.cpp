@@ -1,25 +1,22 @@
-#include "stint/train/reporter.hpp"
+#include "train/reporter.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "stint/base/log.hpp"
-#include "stint/comm/world.hpp"
-#include "stint/io/process_table.hpp"
-#include "stint/metrics/time_report.hpp"
+#include "base/log.hpp"
+#include "comm/world.hpp"
+#include "io/process_table.hpp"
+#include "metrics/time_report.hpp"
 
 namespace stint {
 
 EpochMetrics metrics_of_pass(const std::string& side, const Tally& total, const TrainConfig& config,
-                             const Engine& engine) {
+                             const Backend& backend) {
   EpochMetrics metrics{{side + "_loss", total.mean_loss()}};
-  const std::vector<std::string> own = engine.own_metrics(side == "train");
+  const std::vector<std::string> own = backend.own_metrics(side == "train");
   for (size_t i = 0; i < own.size(); ++i)
     metrics[fmt::format("{}_{}", side, own[i])] = total.own[i] / static_cast<double>(total.samples);
-  for (const std::string& name : config.reported_metrics()) {
-    const auto metric =
-        static_cast<Metric>(std::ranges::find(kMetricNames, name) - kMetricNames.begin());
-    metrics[fmt::format("{}_{}", side, name)] = total.mean(metric);
-  }
+  for (const std::string& name : config.reported_metrics())
+    metrics[fmt::format("{}_{}", side, name)] = total.mean(name);
   return metrics;
 }
 
@@ -100,9 +97,10 @@ void Reporter::draw_bar(const std::string& figures) {
 
 EpochMetrics Reporter::epoch_metrics() const {
   EpochMetrics metrics =
-      metrics_of_pass("train", state_.train_meter.total(), config_, state_.engine);
+      metrics_of_pass("train", state_.train_meter.total(), config_, state_.model.backend());
   if (state_.val_meter.total().samples > 0)
-    metrics.merge(metrics_of_pass("val", state_.val_meter.total(), config_, state_.engine));
+    metrics.merge(
+        metrics_of_pass("val", state_.val_meter.total(), config_, state_.model.backend()));
   metrics["seconds"] = state_.train_meter.seconds() + state_.val_meter.seconds();
   return metrics;
 }

@@ -1,4 +1,4 @@
-#include "stint/train/round_report.hpp"
+#include "train/round_report.hpp"
 
 #include <bit>
 #include <cstring>
@@ -22,7 +22,7 @@ RoundReport::RoundReport(Transport& transport, int64_t most_lanes, int64_t count
       arrived_(device_.make_event()) {}
 
 int64_t RoundReport::score_at(int64_t lane) const {
-  constexpr int64_t kWordsPerScore = sizeof(passes::Score) / sizeof(uint64_t);
+  constexpr int64_t kWordsPerScore = sizeof(kernels::Score) / sizeof(uint64_t);
   return kCounters + counter_count_ + (lane * kWordsPerScore);
 }
 
@@ -32,7 +32,7 @@ void RoundReport::begin(int64_t active_lanes) {
 }
 
 ScorePlace RoundReport::place_of(int64_t lane) const {
-  return {reinterpret_cast<passes::Score*>(words_.data() + score_at(lane)), not_finite()};
+  return {reinterpret_cast<kernels::Score*>(words_.data() + score_at(lane)), not_finite()};
 }
 
 std::span<int64_t> RoundReport::counters() const {
@@ -57,7 +57,7 @@ RoundReport::Findings RoundReport::finish_reading() const {
   arrived_->wait();
   const uint64_t* words = on_host_.data();
   Findings findings{words[kNotFinite] != 0, std::bit_cast<double>(words[kGradientNorm]),
-                    std::vector<passes::Score>(active_lanes_)};
+                    std::vector<kernels::Score>(active_lanes_)};
   std::memcpy(findings.scores.data(), words + score_at(0), std::span(findings.scores).size_bytes());
   return findings;
 }

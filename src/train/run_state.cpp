@@ -1,9 +1,9 @@
-#include "stint/train/run_state.hpp"
+#include "train/run_state.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "stint/engine/weights_file.hpp"
+#include "train/weights_file.hpp"
 
 namespace stint {
 namespace {
@@ -83,41 +83,38 @@ RunState::RunState(const TrainConfig& config, const RunData& data, Transport& tr
       schedule(config.schedule, horizon_of(config, 0, train_sampler), config.lanes()),
       history(config.best_metric),
       best(config.best_metric),
-      engine({config.model, config.loss, config.precision, config.seed, config.batch_size,
-              data.validation.size() > 0, config.sync_bn, transport.size(), config.bucket_size},
-             data.info, device),
-      optimizer(device, config.optimizer, engine.layout(),
-                engine.sharding().shard(transport.rank()),
+      model({config, data.schema, device, data.validation.size() > 0}, transport.size()),
+      optimizer(device, config.optimizer, model.layout(), model.sharding().shard(transport.rank()),
                 [&transport](std::span<uint64_t> words) { transport.merge(words); }),
       loss_scale(config.precision == "fp16") {}
 
 std::vector<RunState::Component> RunState::components() {
   return {{"progress", &progress},
           {"train_sampler", &train_sampler},
-          {"val_sampler", &val_sampler},
-          {"train_meter", &train_meter},
-          {"val_meter", &val_meter},
-          {"schedule", &schedule},
-          {"optimizer", &optimizer},
+          {"val_sampler", &val_sampler, kScores},
+          {"train_meter", &train_meter, kTrainMeter},
+          {"val_meter", &val_meter, kScores},
+          {"schedule", &schedule, kSchedule},
+          {"optimizer", &optimizer, kOptimizerState},
           {"metrics_log", &metrics},
           {"best", &best},
           {"history", &history},
-          {"loss_scale", &loss_scale, /*optional=*/true},
-          {"skipped_images", &skipped_images, /*optional=*/true}};
+          {"loss_scale", &loss_scale, 0, /*optional=*/true},
+          {"skipped_images", &skipped_images, kSkippedImages, /*optional=*/true}};
 }
 
 std::vector<Payload> RunState::payloads(const Communicator& ranks, const std::string& run_record) {
   std::vector<Payload> files;
   if (ranks.is_root()) {
     Json state = Json::object();
-    for (const auto& [name, component, optional] : components()) {
+    for (const auto& [name, component, reset_by, optional] : components()) {
       if (Json saved = component->save(); !optional || !saved.empty())
         state[name] = std::move(saved);
     }
-    files.push_back(Payload::of_tensors(kModelFile, engine.state_dict(), /*must_be_finite=*/true));
-    if (!engine.unlisted_state().empty())
+    files.push_back(Payload::of_tensors(kModelFile, model.state_dict(), /*must_be_finite=*/true));
+    if (!model.unlisted_state().empty())
       files.push_back(
-          Payload::of_tensors(kBuffersFile, engine.unlisted_state(), /*must_be_finite=*/true));
+          Payload::of_tensors(kBuffersFile, model.unlisted_state(), /*must_be_finite=*/true));
     files.push_back({.name = kStateFile, .text = json_text(state, 1) + "\n", .tensors = {}});
     files.push_back({.name = kRunFile, .text = run_record, .tensors = {}});
     files.push_back({.name = "history.csv", .text = history.csv(), .tensors = {}});
@@ -132,39 +129,29 @@ std::vector<Payload> RunState::payloads(const Communicator& ranks, const std::st
 }
 
 void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoint& checkpoint,
-                    const std::set<std::string>& changed) {
+                    uint32_t resets) {
   const std::string text = share_checkpoint_text(ranks, files, checkpoint, kStateFile);
   const std::vector<Path> optimizer_files = optimizer_files_for(ranks, checkpoint);
   ranks.agree([&] {
     reading_checkpoint(checkpoint, [&] {
       const Json state = parse_json(text);
-      for (const auto& [name, component, optional] : components()) {
-        if (!changed.contains(name) && (!optional || state.contains(name)))
+      for (const auto& [name, component, reset_by, optional] : components()) {
+        if ((resets & reset_by) == 0 && (!optional || state.contains(name)))
           component->restore(state.at(name));
       }
       load_weights(SafetensorsReader(files, checkpoint.directory / kModelFile), device,
-                   engine.state_dict());
-      if (!engine.unlisted_state().empty())
+                   model.state_dict());
+      if (!model.unlisted_state().empty())
         load_weights(SafetensorsReader(files, checkpoint.directory / kBuffersFile), device,
-                     engine.unlisted_state());
-      if (!changed.contains("optimizer")) {
+                     model.unlisted_state());
+      if ((resets & kOptimizerState) == 0)
         optimizer.load_pieces(files, optimizer_files,
-                              /*may_lack=*/changed.contains("momentum") ||
-                                  changed.contains("freeze") || changed.contains("train-only"));
-      }
+                              /*may_lack=*/(resets & kNewOptimizerState) != 0);
     });
   });
-
-  for (const char* name :
-       {"data", "loss", "label-smoothing", "huber-delta", "target-transform", "split-seed",
-        "split-by", "val-fraction", "transforms", "val-transforms", "channels", "eval-model"}) {
-    if (!changed.contains(name)) continue;
-    if (std::string_view(name) == "loss") train_meter = Meter();
-    // Scores from before cannot be compared with those to come.
-    best.clear();
-    history.start_comparing_afresh();
-    forget_validation();
-  }
+  if ((resets & kScores) == 0) return;
+  best.clear();
+  history.start_comparing_afresh();
 }
 
 void RunState::forget_validation() {

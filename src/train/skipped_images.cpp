@@ -1,9 +1,9 @@
-#include "stint/train/skipped_images.hpp"
+#include "train/skipped_images.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "stint/base/log.hpp"
-#include "stint/base/text.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
 
 namespace stint {
 

@@ -1,14 +1,38 @@
-#include "stint/train/stepper.hpp"
+#include "train/stepper.hpp"
 
 #include <cmath>
 
-#include "stint/base/keyed_random.hpp"
-#include "stint/base/log.hpp"
-#include "stint/base/phase.hpp"
-#include "stint/base/time_spent.hpp"
-#include "stint/train/lane_plan.hpp"
+#include <fmt/format.h>
+#include "base/keyed_random.hpp"
+#include "base/log.hpp"
+#include "base/phase.hpp"
+#include "base/time_spent.hpp"
 
 namespace stint {
+
+namespace {
+
+/// Runs `work`. If that runs out of memory, the error names smaller lanes that make the same step.
+void advising_on_memory(const TrainConfig& config, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const OutOfMemory& error) {
+    if (config.batch_size == 1) throw;
+    const int64_t global = config.lanes() * config.batch_size;
+    int64_t smaller = config.batch_size / 2;
+    while (global % smaller != 0) --smaller;
+    throw Error(fmt::format(
+        "{}\nSmaller lanes need less memory, and keep the global batch: try --batch-size {} "
+        "--global-batch-size {}{}. If the run has a checkpoint, add --allow-change batch-size",
+        error.what(), smaller, global,
+        config.schedule.scale_lr ? fmt::format(" --lr {}, since --scale-lr goes by the lanes",
+                                               config.schedule.lr * static_cast<double>(smaller) /
+                                                   static_cast<double>(config.batch_size))
+                                 : ""));
+  }
+}
+
+}  // namespace
 
 Stepper::Stepper(Communicator ranks, Transport& transport, const TrainConfig& config,
                  const RunData& data, RunState& state)
@@ -18,11 +42,11 @@ Stepper::Stepper(Communicator ranks, Transport& transport, const TrainConfig& co
       config_(config),
       state_(state),
       // Synced norms use the transport during a lane, at other points on other ranks.
-      lane_sum_(transport, config.lanes(), state.engine.sharding(),
+      lane_sum_(transport, config.lanes(), state.model.sharding(),
                 {.native = config.reduce == "native", .overlap = !config.sync_bn}),
       report_(transport,
               std::min(config.lanes(), std::max(data.train.size(), data.validation.size())),
-              std::ssize(state.engine.counters())),
+              std::ssize(state.model.counters())),
       train_loader_(device_, data.train, config.batch_size, static_cast<int>(config.num_workers)),
       val_loader_(device_, data.validation, config.batch_size,
                   static_cast<int>(config.num_workers)) {
@@ -34,73 +58,77 @@ void Stepper::connect() {
 }
 
 std::exception_ptr Stepper::run_lanes(std::vector<bool>& used) {
-  Engine& engine = state_.engine;
+  FlatModel& model = state_.model;
   const Sampler& sampler = state_.train_sampler;
-  // With synced norms, every rank makes as many passes as rank 0.
-  int64_t passes_due = std::min(sampler.active_lanes(), lane_sum_.own_lanes().size());
-  bool broke_off = false;
+  // Synced norms are collective, so each rank must go through as many lanes as rank 0, with samples
+  // or without.
+  int64_t lanes_due = std::min(sampler.active_lanes(), lane_sum_.own_lanes().size());
+  bool in_model = false;
   const auto run_lane = [&](int64_t lane, std::span<float> gradient, const Ready& ready) {
     const DeviceBatch batch = next_batch(train_loader_);
     const Phase phase("computing gradients");
-    const Spending spending(Activity::kCompute);
+    const ScopedTimer timer(Activity::kCompute);
     const std::span<int64_t> counters = lane == 0 ? report_.counters() : std::span<int64_t>();
     if (batch.host.samples == 0) {
       device_.zero(gradient);
-      if (lane == 0) device_.copy(engine.counters(), counters);
-      if (config_.sync_bn) engine.stand_in(transport_);
+      if (lane == 0) device_.copy(model.counters(), counters);
+      if (config_.sync_bn) model.join_collectives(transport_);
     } else {
-      const LaneContext context{
-          make_key(Purpose::kLane, config_.seed, state_.progress.step, lane),
-          static_cast<double>(batch.host.samples) / static_cast<double>(sampler.step_samples()),
-          state_.loss_scale.value(), config_.sync_bn ? &transport_ : nullptr};
-      engine.check(batch.host);
-      broke_off = true;
-      engine.train(batch, context, {gradient, used, counters, report_.place_of(lane), ready});
-      broke_off = false;
+      const LaneContext context{make_key(Purpose::kLane, config_.seed, state_.progress.step, lane),
+                                /*training=*/true, report_.place_of(lane),
+                                config_.sync_bn ? &transport_ : nullptr};
+      const double share =
+          static_cast<double>(batch.host.samples) / static_cast<double>(sampler.step_samples());
+      model.check(batch.host);
+      in_model = true;
+      model.train(batch, context, share, state_.loss_scale.value(), {gradient, used, ready},
+                  counters);
+      in_model = false;
     }
-    --passes_due;
+    --lanes_due;
   };
   const std::exception_ptr failure = failure_of([&] {
     advising_on_memory(config_, [&] { lane_sum_.sum_own_lanes(sampler.active_lanes(), run_lane); });
   });
-  // A pass that broke off has joined only some of its collectives, so the ranks cannot agree on it.
-  if (config_.sync_bn && broke_off) std::rethrow_exception(failure);
-  for (; config_.sync_bn && passes_due > 0; --passes_due) engine.stand_in(transport_);
+  // A lane that failed inside the model has joined only some of its collectives. The other ranks
+  // are still waiting in one, so they cannot be told of the error.
+  if (config_.sync_bn && in_model) std::rethrow_exception(failure);
+  for (; config_.sync_bn && lanes_due > 0; --lanes_due) model.join_collectives(transport_);
   return failure;
 }
 
 void Stepper::update(std::span<float> gradient, double lr, const std::vector<bool>& used) {
-  Engine& engine = state_.engine;
-  for (const Range piece : engine.sharding().shard(ranks_.rank()))
+  FlatModel& model = state_.model;
+  for (const Range piece : model.sharding().shard(ranks_.rank()))
     device_.run(
-        passes::FiniteCheck{gradient.data() + piece.begin, piece.size(), report_.not_finite()});
+        kernels::FiniteCheck{gradient.data() + piece.begin, piece.size(), report_.not_finite()});
   report_.merge();
   device_.order(Stream::kSave, Stream::kCompute);
   {
-    const Spending spending(Activity::kUpdate);
-    state_.optimizer.update({lr, gradient, engine.weights(), report_.not_finite(),
+    const ScopedTimer timer(Activity::kUpdate);
+    state_.optimizer.update({lr, gradient, model.weights(), report_.not_finite(),
                              report_.gradient_norm(), state_.loss_scale.value()},
                             used);
   }
-  device_.run(passes::CopyUnlessSkipped{report_.counters().data(), engine.counters().data(),
-                                        std::ssize(engine.counters()), report_.not_finite()});
-  // Ahead of the weights, which then travel while the host starts the next step.
+  device_.run(kernels::CopyUnlessSkipped{report_.counters().data(), model.counters().data(),
+                                         std::ssize(model.counters()), report_.not_finite()});
+  // The report is queued first, so that the host can start the next step while the weights travel.
   report_.start_reading();
-  transport_.gather_shards(engine.sharding(), engine.weights());
+  transport_.gather_shards(model.sharding(), model.weights());
 }
 
 StepResult Stepper::train(const Observe& observe) {
-  const Spending spending(Activity::kExchange);
+  const ScopedTimer timer(Activity::kExchange);
   Sampler& sampler = state_.train_sampler;
   LossScale& scale = state_.loss_scale;
-  RoundMessage message{{}, std::vector<bool>(state_.engine.layout().segments().size())};
+  RoundMessage message{{}, std::vector<bool>(state_.model.layout().segments().size())};
   report_.begin(sampler.active_lanes());
   const std::exception_ptr failure = run_lanes(message.used);
 
   const Phase phase("exchanging gradients and weights");
   const std::span<float> gradient = lane_sum_.reduce_scatter();
   message.control = observe();
-  settle(message, failure, /*validating=*/false);
+  merge_message(message, failure, /*validating=*/false);
   StepResult result{.control = message.control,
                     .lr = state_.schedule.rate(state_.progress.step, sampler.epoch()),
                     .loss_scale = scale.value()};
@@ -108,8 +136,8 @@ StepResult Stepper::train(const Observe& observe) {
   prefetch(train_loader_);
 
   const RoundReport::Findings findings = report_.finish_reading();
-  for (const passes::Score& score : findings.scores) {
-    result.tally += state_.engine.tally_of(score);
+  for (const kernels::Score& score : findings.scores) {
+    result.tally += state_.model.tally_of(score);
     warn_of_norms(score);
   }
   const bool loss_is_finite = std::isfinite(result.tally.loss);
@@ -128,7 +156,7 @@ StepResult Stepper::train(const Observe& observe) {
   return result;
 }
 
-void Stepper::warn_of_norms(const passes::Score& score) {
+void Stepper::warn_of_norms(const kernels::Score& score) {
   if (score.lacked_variance == 0 || !std::isfinite(score.mean_loss) ||
       score.samples < config_.batch_size || std::exchange(warned_of_norms_, true)) {
     return;
@@ -140,32 +168,32 @@ void Stepper::warn_of_norms(const passes::Score& score) {
 
 Control Stepper::validate(const Observe& observe) {
   const Phase phase("validating");
-  const Spending spending(Activity::kExchange);
+  const ScopedTimer timer(Activity::kExchange);
   Sampler& sampler = state_.val_sampler;
   report_.begin(sampler.active_lanes());
   const auto run_own_lanes = [&] {
-    const Spending computing(Activity::kCompute);
+    const ScopedTimer computing(Activity::kCompute);
     if (!val_loader_.started()) val_loader_.start(sampler, lane_sum_.own_lanes());
     const Range lanes = intersect(lane_sum_.own_lanes(), {0, sampler.active_lanes()});
     for (int64_t lane = lanes.begin; lane < lanes.end; ++lane) {
       const DeviceBatch batch = next_batch(val_loader_);
       if (batch.host.samples == 0) continue;
-      state_.engine.check(batch.host);
-      state_.engine.evaluate(batch,
-                             make_key(Purpose::kValidation, config_.seed, batch.host.rows.front()),
-                             report_.place_of(lane));
+      state_.model.check(batch.host);
+      state_.model.evaluate(batch,
+                            make_key(Purpose::kValidation, config_.seed, batch.host.rows.front()),
+                            report_.place_of(lane));
     }
     prefetch(val_loader_);
   };
   const std::exception_ptr failure =
       failure_of([&] { advising_on_memory(config_, run_own_lanes); });
   RoundMessage message{observe(), {}};
-  settle(message, failure, /*validating=*/true);
+  merge_message(message, failure, /*validating=*/true);
   report_.merge();
   report_.start_reading();
 
-  for (const passes::Score& score : report_.finish_reading().scores)
-    state_.val_meter.add(state_.engine.tally_of(score));
+  for (const kernels::Score& score : report_.finish_reading().scores)
+    state_.val_meter.add(state_.model.tally_of(score));
   state_.val_meter.add_seconds(message.control.seconds);
   sampler.advance();
   return message.control;
@@ -177,18 +205,19 @@ void Stepper::reset_validation() {
 }
 
 DeviceBatch Stepper::next_batch(DeviceLoader& loader) {
-  const Spending spending(Activity::kData);
+  const ScopedTimer timer(Activity::kData);
   const DeviceBatch batch = loader.next();
   skipped_.insert(skipped_.end(), batch.host.skipped.begin(), batch.host.skipped.end());
   return batch;
 }
 
 void Stepper::prefetch(DeviceLoader& loader) {
-  const Spending spending(Activity::kData);
+  const ScopedTimer timer(Activity::kData);
   loader.prefetch();
 }
 
-void Stepper::settle(RoundMessage& message, const std::exception_ptr& failure, bool validating) {
+void Stepper::merge_message(RoundMessage& message, const std::exception_ptr& failure,
+                            bool validating) {
   message.control.skipped_images = !skipped_.empty();
   message.control.lane_failed = failure != nullptr;
   message.merge(ranks_);

@@ -1,13 +1,13 @@
-#include "stint/train/trainer.hpp"
+#include "train/trainer.hpp"
 
 #include <fmt/format.h>
 
-#include "stint/train/limits.hpp"
+#include "train/limits.hpp"
 
 namespace stint {
 
 Trainer::Trainer(const Communicator& ranks, Transport& transport, const TrainConfig& config,
-                 const RunData& data, RunDirectory& directory, RunState& state,
+                 const RunData& data, const SaveTarget& directory, RunState& state,
                  Checkpointer& checkpointer, std::optional<double> deadline)
     : is_root_(ranks.is_root()),
       config_(config),
@@ -15,7 +15,7 @@ Trainer::Trainer(const Communicator& ranks, Transport& transport, const TrainCon
       checkpointer_(checkpointer),
       stepper_(ranks, transport, config, data, state),
       reporter_(ranks, config, state),
-      stop_watcher_(directory.files(), is_root_ ? directory.path() / kStopFile : Path(), deadline),
+      stop_watcher_(directory.files, is_root_ ? directory.path / kStopFile : Path(), deadline),
       first_step_(state.progress.step),
       first_step_saved_(checkpointer.committed() >= Position{first_step_}) {}
 
@@ -44,7 +44,7 @@ Ending Trainer::loop() {
       checkpointer_.save_and_wait(position(), keeps_checkpoint());
       return {ExitCode::kFinished, std::string(*limit)};
     }
-    // This limit is in no hurry, so an epoch that has just ended was closed first.
+    // Unlike a signal, this limit lets an epoch that has just ended be validated first.
     if (config_.stop_after_steps == state_.progress.step - first_step_) {
       stop_reasons_ |= StopReasons::kStepLimit;
     }
@@ -66,7 +66,7 @@ void Trainer::train_step() {
                             state_.train_meter.total().samples == 0 &&
                             state_.progress.bad_steps > 0;
   if (state_.progress.bad_steps < config_.max_bad_steps && !epoch_wasted) return;
-  checkpointer_.settle();
+  checkpointer_.wait();
   throw AgreedError(
       fmt::format("training diverged: steps {} to {} all had a loss or gradient that is NaN or "
                   "infinite. Try a lower --lr, and check the data{}",
@@ -87,7 +87,7 @@ bool Trainer::validate() {
 }
 
 void Trainer::close_epoch() {
-  checkpointer_.settle();
+  checkpointer_.wait();
   const int64_t step = state_.progress.step;
   const Position closed = closed_position();
 
@@ -120,6 +120,8 @@ void Trainer::follow(const Control& control, int64_t count) {
   checkpointer_.follow(control);
 }
 
+/// A checkpoint is named after its step. While that step's epoch is still being validated, the name
+/// also says how far the validation has come, so that a later save of the same step sorts after it.
 Position Trainer::position() const {
   using enum Position::Stage;
   const Position closed = closed_position();
@@ -128,6 +130,9 @@ Position Trainer::position() const {
           state_.val_sampler.steps_into_epoch()};
 }
 
+/// The name for this step once nothing is left to validate. A name is never used twice, so if an
+/// earlier launch has saved this very step, and this one closes it under a lower limit, it is
+/// marked as the end.
 Position Trainer::closed_position() const {
   const int64_t step = state_.progress.step;
   return {step, step == first_step_ && first_step_saved_ ? Position::Stage::kEnd

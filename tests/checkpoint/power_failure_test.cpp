@@ -6,10 +6,10 @@
 
 #include <set>
 
-#include "stint/checkpoint/recovery.hpp"
-#include "stint/checkpoint/snapshot.hpp"
-#include "stint/checkpoint/store.hpp"
-#include "stint/metrics/metrics_log.hpp"
+#include "checkpoint/recovery.hpp"
+#include "checkpoint/snapshot.hpp"
+#include "checkpoint/store.hpp"
+#include "metrics/metrics_log.hpp"
 #include "support/memory_file_system.hpp"
 
 namespace stint {

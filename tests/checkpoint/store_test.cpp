@@ -1,11 +1,11 @@
-#include "stint/checkpoint/store.hpp"
+#include "checkpoint/store.hpp"
 
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
-#include "stint/checkpoint/recovery.hpp"
-#include "stint/checkpoint/save_timer.hpp"
-#include "stint/checkpoint/snapshot.hpp"
+#include "checkpoint/recovery.hpp"
+#include "checkpoint/save_timer.hpp"
+#include "checkpoint/snapshot.hpp"
 #include "support/memory_file_system.hpp"
 
 namespace stint {

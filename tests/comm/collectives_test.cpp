@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "stint/comm/node_memory.hpp"
+#include "comm/node_memory.hpp"
 #include "support/mpi_test.hpp"
 
 namespace stint {

@@ -1,4 +1,4 @@
-#include "stint/comm/gpu_choice.hpp"
+#include "comm/gpu_choice.hpp"
 
 #include <gtest/gtest.h>
 

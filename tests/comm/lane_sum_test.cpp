@@ -1,4 +1,4 @@
-#include "stint/comm/lane_sum.hpp"
+#include "comm/lane_sum.hpp"
 
 #include <gtest/gtest.h>
 
@@ -125,7 +125,7 @@ class NotingTransport final : public Transport {
 TEST(LaneSum, StartsEachBucketOnceTheLastLaneHasWrittenIt) {
   NotingTransport transport(test_world().all());
   if (transport.size() == 1) return;
-  const Sharding sharding(4 * passes::kBlock * transport.size(), transport.size(), 1);
+  const Sharding sharding(4 * kernels::kBlock * transport.size(), transport.size(), 1);
   LaneSum sum(transport, int64_t{2} * transport.size(), sharding);
   sum.sum_own_lanes(int64_t{2} * transport.size(), [&](int64_t lane, auto, const Ready& ready) {
     EXPECT_EQ(static_cast<bool>(ready), lane % 2 == 1);

@@ -1,4 +1,4 @@
-#include "stint/comm/lane_tree.hpp"
+#include "comm/lane_tree.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
-#include "stint/data/discovery.hpp"
+#include "sources/discovery.hpp"
 
 #include <gtest/gtest.h>
 
-#include "stint/data/shard_index.hpp"
+#include "sources/hdf5/shard_index.hpp"
 
 namespace stint {
 namespace {

@@ -1,4 +1,4 @@
-#include "stint/data/permutation.hpp"
+#include "data/permutation.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "stint/data/sampler.hpp"
+#include "data/sampler.hpp"
 
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
@@ -7,7 +7,7 @@
 #include <numeric>
 #include <random>
 
-#include "stint/data/loader.hpp"
+#include "data/loader.hpp"
 
 namespace stint {
 namespace {
@@ -117,14 +117,10 @@ TEST(Subset, FollowsItsSeedAndScalesToATrillion) {
 /// Each row's target is its number.
 class NumberedSource final : public Source {
  public:
-  const SourceInfo& info() const override { return info_; }
-  void read(int64_t row, std::span<std::byte> /*input*/,
-            std::span<std::byte> target) const override {
-    std::memcpy(target.data(), &row, sizeof row);
+  NumberedSource() : Source(0, {{{"input", {}}, {"target", {DType::kInt64, {}}}}}) {}
+  void read(int64_t row, FieldBuffers into) const override {
+    std::memcpy(into.back().data(), &row, sizeof row);
   }
-
- private:
-  SourceInfo info_{.input = {}, .target = {DType::kInt64, {}}};
 };
 
 TEST(Loader, GivesTheSamplersBatchesOnAnyNumberOfWorkers) {
@@ -139,7 +135,7 @@ TEST(Loader, GivesTheSamplersBatchesOnAnyNumberOfWorkers) {
       if (sampler.exhausted()) sampler.start_next_epoch();
       for (int64_t lane = lanes.begin; lane < std::min(lanes.end, sampler.active_lanes()); ++lane) {
         const Batch& batch = loader.next();
-        const auto* rows = reinterpret_cast<const int64_t*>(batch.targets.data());
+        const auto* rows = reinterpret_cast<const int64_t*>(batch.fields.back().data());
         ASSERT_EQ(Indices(rows, rows + batch.samples), sampler.indices(lane));
       }
     }

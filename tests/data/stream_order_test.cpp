@@ -1,4 +1,4 @@
-#include "stint/data/stream_order.hpp"
+#include "data/stream_order.hpp"
 
 #include <gtest/gtest.h>
 

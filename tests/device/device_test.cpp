@@ -1,12 +1,12 @@
-// The passes and copies of the device under test, against values that plain loops give.
+// The kernels and copies of the device under test, against values that plain loops give.
 
 #include <gtest/gtest.h>
 
 #include <limits>
 
-#include "stint/checkpoint/snapshot.hpp"
-#include "stint/device/uploader.hpp"
-#include "stint/optim/tensor_norms.hpp"
+#include "checkpoint/snapshot.hpp"
+#include "device/uploader.hpp"
+#include "optim/tensor_norms.hpp"
 #include "support/device_values.hpp"
 #include "support/memory_file_system.hpp"
 #include "support/mpi_test.hpp"
@@ -28,15 +28,16 @@ class OnDevice : public testing::Test {
 
 TEST_F(OnDevice, OneBadValueAnywhereRaisesTheFlag) {
   const auto flag_for = [&](int64_t place, float value) {
-    std::vector<float> values((2 * passes::kChunk) + 3, -Limits::max());
+    std::vector<float> values((2 * kernels::kChunk) + 3, -Limits::max());
     values[place] = value;
     const Buffer<float> checked = device.buffer_of(values);
     const Buffer<uint64_t> flag = device.buffer<uint64_t>(1);
-    device.run(passes::FiniteCheck{checked.data(), checked.size(), flag.data()});
+    device.run(kernels::FiniteCheck{checked.data(), checked.size(), flag.data()});
     return read(flag)[0];
   };
   EXPECT_EQ(flag_for(0, Limits::denorm_min()), 0);
-  for (const int64_t place : {int64_t{0}, int64_t{257}, passes::kChunk, (2 * passes::kChunk) + 2}) {
+  for (const int64_t place :
+       {int64_t{0}, int64_t{257}, kernels::kChunk, (2 * kernels::kChunk) + 2}) {
     for (const float bad : {Limits::quiet_NaN(), Limits::infinity(), -Limits::infinity()})
       EXPECT_EQ(flag_for(place, bad), 1) << place;
   }
@@ -51,7 +52,7 @@ TEST_F(OnDevice, BytesAreDividedExactly) {
   }
   const Buffer<uint8_t> from = device.buffer_of(bytes);
   const Buffer<float> to = device.buffer<float>(from.size());
-  device.run(passes::UnitFloats{from.data(), to.data(), to.size()});
+  device.run(kernels::UnitFloats{from.data(), to.data(), to.size()});
   EXPECT_EQ(read(to), expected);
 }
 
@@ -61,10 +62,10 @@ TEST_F(OnDevice, AStatisticWithOneBadChangeIsDroppedWhole) {
   const Buffer<float> after = device.buffer_of<float>({3, 1, 9, 5, Limits::quiet_NaN()});
   const Buffer<float> changes = device.buffer<float>(5);
   const Buffer<uint64_t> flags = device.buffer<uint64_t>(3);
-  device.run(passes::StatisticChanges{statistics.data(), 2, before.data(), after.data(), 0.5F,
-                                      changes.data(), flags.data()});
+  device.run(kernels::StatisticChanges{statistics.data(), 2, before.data(), after.data(), 0.5F,
+                                       changes.data(), flags.data()});
   device.run(
-      passes::DropChanges{statistics.data(), 2, flags.data(), changes.data(), flags.data() + 2});
+      kernels::DropChanges{statistics.data(), 2, flags.data(), changes.data(), flags.data() + 2});
   EXPECT_EQ(read(changes), (std::vector<float>{1, -0.5, 0, 0, 0}));
   EXPECT_EQ(read(flags), (std::vector<uint64_t>{0, 1, 1}));
 }
@@ -74,18 +75,18 @@ TEST_F(OnDevice, ScoresCountTiesAsArgmaxDoes) {
       device.buffer_of<float>({2, 2, 0, 2, 2, 0, 0, 1, Limits::quiet_NaN()});
   const Buffer<int64_t> labels = device.buffer_of<int64_t>({0, 1, 2});
   const Buffer<float> targets = device.buffer_of<float>({1, 5, 2});
-  const Buffer<passes::Counts> partial = device.buffer<passes::Counts>(2);
-  const Buffer<passes::Score> results = device.buffer<passes::Score>(2);
+  const Buffer<kernels::Counts> partial = device.buffer<kernels::Counts>(2);
+  const Buffer<kernels::Score> results = device.buffer<kernels::Score>(2);
   const Buffer<uint64_t> flags = device.buffer<uint64_t>(2);
   const Buffer<int32_t> places = device.buffer<int32_t>(3);
-  device.run(passes::PlaceLabels<1>{scores.data(), labels.data(), 3, 3, 1, places.data()});
-  device.run(passes::CountLabels{places.data(), 3, 2, partial.data()});
-  device.run(passes::FoldScore{partial.data(), 2, scores.data(), 3, 1, nullptr, nullptr,
-                               results.data(), flags.data()});
-  device.run(passes::CountReals{scores.data(), targets.data(), 3, false, 2, partial.data()});
-  device.run(passes::FoldScore{partial.data(), 2, scores.data() + 8, 3, 1, scores.data(),
-                               targets.data(), results.data() + 1, flags.data() + 1});
-  const std::vector<passes::Score> got = read(results);
+  device.run(kernels::PlaceLabels<1>{scores.data(), labels.data(), 3, 3, 1, places.data()});
+  device.run(kernels::CountLabels{places.data(), 3, 2, partial.data()});
+  device.run(kernels::FoldScore{partial.data(), 2, scores.data(), 3, 1, nullptr, nullptr,
+                                results.data(), flags.data()});
+  device.run(kernels::CountReals{scores.data(), targets.data(), 3, false, 2, partial.data()});
+  device.run(kernels::FoldScore{partial.data(), 2, scores.data() + 8, 3, 1, scores.data(),
+                                targets.data(), results.data() + 1, flags.data() + 1});
+  const std::vector<kernels::Score> got = read(results);
   EXPECT_EQ(got[0].mean_loss, 2);
   EXPECT_EQ(got[0].counts.first, 1);
   EXPECT_EQ(got[0].counts.second, 2);
@@ -102,8 +103,8 @@ TEST_F(OnDevice, ATeamFindsALabelsPlaceInAVocabulary) {
   const Buffer<float> scores = device.buffer_of(rows);
   const Buffer<int64_t> labels = device.buffer_of<int64_t>({998, 301, 999});
   const Buffer<int32_t> places = device.buffer<int32_t>(3);
-  device.run(passes::PlaceLabels<passes::kWideTeam>{scores.data(), labels.data(), 3, kWords, 1,
-                                                    places.data()});
+  device.run(kernels::PlaceLabels<kernels::kWideGroup>{scores.data(), labels.data(), 3, kWords, 1,
+                                                       places.data()});
   EXPECT_EQ(read(places), (std::vector<int32_t>{0, 699, 5}));
 }
 
@@ -113,7 +114,7 @@ TEST_F(OnDevice, NormsOfLargeAndEmptyTensorsAreExact) {
   layout.append("small", {5});
   layout.append("large", {kLarge});
   layout.append("empty", {0});
-  std::vector<passes::Stretch> own;
+  std::vector<kernels::OwnedRange> own;
   for (const Segment& segment : layout.segments())
     own.push_back({segment.elements, 0, std::ssize(own)});
   TensorNorms norms(device, layout, own, [](auto /*alone*/) {});

@@ -1,4 +1,4 @@
-#include "stint/device/finite.hpp"
+#include "device/cpu.hpp"
 
 #include <gtest/gtest.h>
 
@@ -11,8 +11,8 @@ namespace stint {
 namespace {
 
 TEST(Passes, AdamGivesTheScalarBitsWhereverItIsCut) {
-  const passes::TensorStep step{
-      .rule = passes::TensorStep::Rule::kAdam,
+  const kernels::TensorStep step{
+      .rule = kernels::TensorStep::Rule::kAdam,
       .adam = {{0.3F, 0.1F, 0.999F, 0.001F, 1e-8F}, 0.01F, 3.0F, 0.01F, 0.99F}};
   for (const int64_t size : {1, 15, 16, 17, 1000, 70'001}) {
     std::vector<float> gradient = rough_values(size, 1);
@@ -26,13 +26,13 @@ TEST(Passes, AdamGivesTheScalarBitsWhereverItIsCut) {
       adam_element(step.adam, gradient[i], expected[i], own_mean, own_square);
     }
     const int64_t cut = size % 97 / 3;
-    const std::array<passes::Stretch, 2> stretches{{{{0, cut}, 0, 0}, {{cut, size}, cut, 0}}};
+    const std::array<kernels::OwnedRange, 2> stretches{{{{0, cut}, 0, 0}, {{cut, size}, cut, 0}}};
     const uint64_t skip = 0;
     cpu_device().run(
-        passes::Update{{stretches.data(), 2, &step, &skip, gradient.data(), weight.data()},
-                       {mean.data(), square.data()},
-                       0.3F,
-                       nullptr});
+        kernels::Update{{stretches.data(), 2, &step, &skip, gradient.data(), weight.data()},
+                        {mean.data(), square.data()},
+                        0.3F,
+                        nullptr});
     EXPECT_EQ(weight, expected) << size;
   }
 }

@@ -25,7 +25,8 @@ SOURCES = [
     *(f"src/io/{name}.cpp" for name in ("file_system", "input_file", "posix_file_system")),
     "src/io/safetensors.cpp",
     *(f"src/checkpoint/{name}.cpp" for name in ("manifest", "position")),
-    *(path.relative_to(ROOT) for path in ROOT.glob("src/formats/*.cpp")),
+    *(f"src/sources/common/{name}.cpp" for name in ("array_file", "array_headers", "gzip")),
+    *(f"src/sources/images/{name}.cpp" for name in ("image", "jpeg", "listing", "png", "tbl")),
 ]
 LIBRARIES = ["archive", "deflate", "fmt", "jpeg", "lz4", "png", "webp", "xxhash"]
 
@@ -79,8 +80,8 @@ def build(pool):
 
     def compile_one(source):
         target = OUT / f"{Path(source).stem}.o"
-        flags = ["-std=c++20", "-O1", "-g1", "-D_GLIBCXX_ASSERTIONS", "-Iinclude", "-Itests"]
-        flags += ["-isystem", f"{sys.prefix}/include", "-c", source, "-o", target]
+        flags = ["-std=c++20", "-O1", "-g1", "-D_GLIBCXX_ASSERTIONS", "-Iinclude", "-Isrc"]
+        flags += ["-Itests", "-isystem", f"{sys.prefix}/include", "-c", source, "-o", target]
         subprocess.run(["ccache", *clang, *flags], cwd=ROOT, check=True)
         return target
 

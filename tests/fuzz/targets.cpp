@@ -6,12 +6,12 @@
 #include <cstdlib>
 #include <map>
 
-#include "stint/base/environment.hpp"
-#include "stint/checkpoint/manifest.hpp"
-#include "stint/formats/array_file.hpp"
-#include "stint/formats/tbl.hpp"
-#include "stint/io/memory_file.hpp"
-#include "stint/io/safetensors.hpp"
+#include "base/environment.hpp"
+#include "checkpoint/manifest.hpp"
+#include "io/memory_file.hpp"
+#include "io/safetensors.hpp"
+#include "sources/common/array_file.hpp"
+#include "sources/images/tbl.hpp"
 #include "support/memory_file_system.hpp"
 
 namespace stint {

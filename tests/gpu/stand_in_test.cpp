@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "comm/nccl_library.hpp"
-#include "stint/device/gpu.hpp"
-#include "stint/device/uploader.hpp"
+#include "device/gpu.hpp"
+#include "device/uploader.hpp"
 #include "support/device_values.hpp"
 #include "support/mpi_test.hpp"
 
@@ -72,17 +72,17 @@ TEST(StandIn, TimeGoesToWhatTheGpuDidAndNotToWhereTheHostWaited) {
   const TimelineScope timeline(device.make_timeline());
   for (int step = 0; step < 3; ++step) {
     {
-      const Spending spending(Activity::kData);
+      const ScopedTimer timer(Activity::kData);
       std::array<std::byte, 1> batch{};
       uploader.send(batch);
       uploader.take();
     }
     {
-      const Spending spending(Activity::kUpdate);
+      const ScopedTimer timer(Activity::kUpdate);
       for (int kernel = 0; kernel < 2; ++kernel)
-        device.run(passes::FiniteCheck{values.data(), 1, flag.data()});
+        device.run(kernels::FiniteCheck{values.data(), 1, flag.data()});
     }
-    const Spending spending(Activity::kExchange);
+    const ScopedTimer timer(Activity::kExchange);
     if (step > 0) device.synchronise();
   }
   EXPECT_EQ(take_time_spent(), (TimeSpent{3, 0, 0, 6, 0, 0}));

@@ -1,4 +1,4 @@
-#include "stint/io/safetensors.hpp"
+#include "io/safetensors.hpp"
 
 #include <gtest/gtest.h>
 

@@ -3,10 +3,10 @@
 
 #include <cmath>
 
+#include "metrics/history.hpp"
+#include "metrics/metrics_log.hpp"
+#include "objective/tally.hpp"
 #include "stint/base/error.hpp"
-#include "stint/metrics/history.hpp"
-#include "stint/metrics/meter.hpp"
-#include "stint/metrics/metrics_log.hpp"
 #include "support/memory_file_system.hpp"
 
 namespace stint {

@@ -1,6 +1,6 @@
 // Each operator against libtorch's own in float64: the result, and the gradient of every input.
 
-#include "stint/ops/ops.hpp"
+#include "backends/libtorch/ops/ops.hpp"
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
@@ -9,9 +9,9 @@
 
 #include <random>
 
-#include "stint/base/keyed_random.hpp"
-#include "stint/kernels/activation.hpp"
-#include "stint/ops/precision.hpp"
+#include "backends/libtorch/kernels/activation.hpp"
+#include "backends/libtorch/ops/precision.hpp"
+#include "base/keyed_random.hpp"
 
 namespace stint {
 namespace {
@@ -100,8 +100,8 @@ TEST_F(Ops, DropoutScalesWhatItKeepsAndItsGradientFollows) {
 
 TEST_F(Ops, DropoutMasksAreIndependent) {
   constexpr uint32_t kCount = 200'000;
-  const auto mask = kernels::DropoutMask::with_rate(0.2, mix64(1));
-  const auto other = kernels::DropoutMask::with_rate(0.2, mix64(2));
+  const auto mask = cpu::DropoutMask::with_rate(0.2, mix64(1));
+  const auto other = cpu::DropoutMask::with_rate(0.2, mix64(2));
   const auto share = [](auto holds) {
     double count = 0;
     for (uint32_t i = 0; i < kCount; ++i) count += holds(i) ? 1 : 0;

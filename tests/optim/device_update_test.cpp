@@ -1,8 +1,8 @@
-// Updates that are sharded over the ranks' devices, against one processor that does it all.
+// Updates that are sharded over the ranks' devices, against one CPU that does it all.
 
 #include <gtest/gtest.h>
 
-#include "stint/optim/sharded_optimizer.hpp"
+#include "optim/sharded_optimizer.hpp"
 #include "support/device_values.hpp"
 #include "support/mpi_test.hpp"
 

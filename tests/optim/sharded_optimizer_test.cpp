@@ -1,14 +1,14 @@
-#include "stint/optim/sharded_optimizer.hpp"
+#include "optim/sharded_optimizer.hpp"
 
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
 #include <random>
 
+#include "checkpoint/snapshot.hpp"
+#include "comm/transport.hpp"
+#include "optim/loss_scale.hpp"
 #include "stint/base/error.hpp"
-#include "stint/checkpoint/snapshot.hpp"
-#include "stint/comm/transport.hpp"
-#include "stint/optim/loss_scale.hpp"
 #include "support/memory_file_system.hpp"
 
 namespace stint {
@@ -44,14 +44,14 @@ TEST(TensorNorms, DoNotDependOnTheShards) {
   FlatLayout layout;
   for (int i = 0; i < 12; ++i)
     layout.append(std::to_string(i), {1 + static_cast<int64_t>(random() % 900)});
-  std::vector<float> values(layout.size() + (7 * passes::kBlock));
+  std::vector<float> values(layout.size() + (7 * kernels::kBlock));
   for (float& value : values) value = std::lognormal_distribution<float>(0, 5)(random);
   const auto squares_on = [&](int ranks) {
     const Sharding sharding(layout.size(), ranks);
     std::vector<uint64_t> merged;
     std::vector<double> squares;
     for (int rank = 0; rank < ranks; ++rank) {
-      std::vector<passes::Stretch> own(layout.segments().size());
+      std::vector<kernels::OwnedRange> own(layout.segments().size());
       for (int64_t i = 0; i < std::ssize(own); ++i)
         own[i] = {intersect(layout.segments()[i].elements, sharding.piece(0, rank)), 0, i};
       TensorNorms norms(cpu_device(), layout, own, [&](std::span<uint64_t> words) {

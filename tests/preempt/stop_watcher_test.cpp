@@ -1,4 +1,4 @@
-#include "stint/preempt/stop_watcher.hpp"
+#include "preempt/stop_watcher.hpp"
 
 #include <gtest/gtest.h>
 

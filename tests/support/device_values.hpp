@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "stint/base/keyed_random.hpp"
-#include "stint/device/device.hpp"
+#include "base/keyed_random.hpp"
+#include "device/device.hpp"
 
 namespace stint {
 

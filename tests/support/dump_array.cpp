@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "stint/base/json.hpp"
-#include "stint/data/hdf5_array.hpp"
+#include "base/json.hpp"
+#include "sources/hdf5/hdf5_array.hpp"
 
 namespace stint {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "stint/io/file_system.hpp"
+#include "io/file_system.hpp"
 
 namespace stint {
 

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "stint/comm/gpu_choice.hpp"
-#include "stint/device/cpu.hpp"
+#include "comm/gpu_choice.hpp"
+#include "device/cpu.hpp"
 #include "support/mpi_test.hpp"
 
 namespace stint {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "stint/comm/transport.hpp"
-#include "stint/comm/world.hpp"
+#include "comm/transport.hpp"
+#include "comm/world.hpp"
 
 namespace stint {
 

@@ -5,10 +5,10 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "stint/base/clock.hpp"
-#include "stint/base/log.hpp"
-#include "stint/data/loader.hpp"
-#include "stint/data/run_data.hpp"
+#include "base/clock.hpp"
+#include "base/log.hpp"
+#include "data/loader.hpp"
+#include "sources/run_data.hpp"
 
 namespace stint {
 namespace {
@@ -57,16 +57,16 @@ void run(const Json& settings) {
     if (!batch.skipped.empty()) throw InputError(batch.skipped.front().reason);
     samples += batch.samples;
     if (!inputs) continue;
-    inputs->append(batch.inputs.span().first(batch.samples * data.info.input_bytes()));
-    targets->append(batch.targets.span().first(batch.samples * data.info.target.bytes()));
+    inputs->append(batch.fields.front().span().first(batch.samples * data.schema.input().bytes()));
+    targets->append(batch.fields.back().span().first(batch.samples * data.schema.target().bytes()));
   }
   const auto describe = [](const TensorSpec& row) {
     return Json{{"dtype", name_of(row.dtype)}, {"shape", row.shape}};
   };
   fmt::print("{}\n", json_text({{"samples", samples},
                                 {"seconds", stopwatch.seconds()},
-                                {"inputs", describe(data.info.input)},
-                                {"targets", describe(data.info.target)}}));
+                                {"inputs", describe(data.schema.input())},
+                                {"targets", describe(data.schema.target())}}));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ import torch
 from cluster import Cluster, need
 from jobs import ROOT, Job, wait_until
 from runs import Run
+from venvs import Venv
 
 MIB = 2**20
 VERSION = torch.__version__.split("+")[0]
@@ -30,14 +31,15 @@ def test_it_is_small_enough_to_carry(wheel, mpi_wheel):
 
 
 def test_it_holds_its_kernels_and_links_no_library_of_cudas(venv):
-    program = venv.site / "stint" / "native" / "stint"
+    native = venv.site / "stint" / "native"
     for kind, wanted in {"--list-elf": {"sm_80", "sm_90"}, "--list-ptx": {"sm_90"}}.items():
-        listing = subprocess.check_output(["cuobjdump", kind, program], text=True)
-        assert set(re.findall(r"sm_\d+", listing)) == wanted
-    dynamic = subprocess.check_output(["readelf", "--dynamic", program], text=True)
-    assert "libtorch_cpu" in dynamic
-    assert not re.search(r"cublas|cudart|nccl|torch_cuda", dynamic)
-    assert re.findall(r"PATH.*\[(.*)\]", dynamic) == ["$ORIGIN/../../stint_train.libs"]
+        command = ["cuobjdump", kind, native / "libstint_core.so.0"]
+        assert set(re.findall(r"sm_\d+", subprocess.check_output(command, text=True))) == wanted
+    for name in ("stint", "libstint_core.so.0", "libstint.so.0"):
+        dynamic = subprocess.check_output(["readelf", "--dynamic", native / name], text=True)
+        assert ("libtorch_cpu" in dynamic) == (name == "libstint.so.0")
+        assert not re.search(r"cublas|cudart|nccl|torch_cuda", dynamic)
+        assert re.findall(r"PATH.*\[(.*)\]", dynamic) == ["$ORIGIN:$ORIGIN/../../stint_train.libs"]
 
 
 def test_the_selftest_passes_on_the_libraries_that_it_names(venv):
@@ -86,7 +88,21 @@ def test_a_sites_cuda_module_does_not_replace_pytorchs_libraries(venv, tmp_path)
     venv.start("--version", env=[f"LD_LIBRARY_PATH={tmp_path}"]).expect(0)
 
 
+def test_commands_that_compute_nothing_need_no_pytorch(wheel, mpi_wheel, run, shards, tmp_path):
+    venv = Venv(tmp_path / "venv", [wheel, mpi_wheel], with_torch=False)
+    run.stop_after(2)
+    assert "stopped" in venv.start("status", run.path).expect(0).output
+    venv.start("verify", run.path).expect(0)
+    venv.start("report", run.path, "-o", tmp_path / "page.html").expect(0)
+    venv.start("pack", shards / "train", "-o", tmp_path / "packed").expect(0)
+    venv.start("should-requeue", 75, *run.command()[2:]).expect(0)
+    assert "--global-batch-size" in venv.start("train", "--help").expect(0).output
+    assert "pip install torch==" in venv.start(*run.command()[1:]).expect(2).output
+
+
 def test_what_is_missing_gets_one_sentence(bare_venv):
+    need(SYSTEM_MPI.exists(), "the system has no Open MPI to hide (Debian: openmpi-bin)")
+
     def refusal():
         (line,) = bare_venv.start("--version").expect(2).output.splitlines()
         return line
@@ -97,7 +113,6 @@ def test_what_is_missing_gets_one_sentence(bare_venv):
     (package / "version.py").write_text("__version__ = '2.9.1+cu128'")
     assert f"has 2.9.1+cu128. Run `pip install torch=={VERSION}`" in refusal()
 
-    need(SYSTEM_MPI.exists(), "the system has no Open MPI to hide (Debian: openmpi-bin)")
     (package / "version.py").write_text(f"__version__ = '{VERSION}+cpu'")
     hide = 'mount --bind /dev/null "$0" && exec env -i "$@"'
     job = Job(

@@ -7,7 +7,7 @@
 
 namespace stint {
 
-enum class DType { kUInt8, kInt64, kFloat32, kBool };
+enum class DType { kUInt8, kInt64, kFloat32, kBool, kInt32 };
 
 int64_t size_of(DType dtype);
 std::string_view name_of(DType dtype);

@@ -1,4 +1,4 @@
-// Gives libtorch's kernels for the processor those habits of its CUDA ones that Stint must allow
+// Gives libtorch's kernels for the CPU those habits of its CUDA ones that Stint must allow
 // for.
 
 #include <ATen/ATen.h>

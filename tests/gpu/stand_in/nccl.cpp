@@ -17,9 +17,9 @@
 #include <thread>
 #include <vector>
 
+#include "base/environment.hpp"
+#include "base/keyed_random.hpp"
 #include "comm/nccl_library.hpp"
-#include "stint/base/environment.hpp"
-#include "stint/base/keyed_random.hpp"
 #include "streams.hpp"
 
 namespace {

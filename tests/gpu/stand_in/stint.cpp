@@ -1,6 +1,7 @@
-// Stint with a stand-in for a GPU. All of its own GPU code runs, but libtorch uses the processor.
+// Stint with a stand-in for a GPU. All of its own GPU code runs, but libtorch uses the CPU.
 
-#include "engine/torch_device.hpp"
+#include "backends/libtorch/engine/libtorch_backend.hpp"
+#include "backends/libtorch/engine/torch_device.hpp"
 #include "stint/cli/main.hpp"
 #include "streams.hpp"
 
@@ -8,5 +9,6 @@ c10::Device stint::torch_device(const Device& /*device*/) { return c10::DeviceTy
 
 int main(int argc, char** argv) {
   stint::stand_in::run_default_stream_at_once();
+  stint_register_libtorch();
   return stint::main(argc, argv);
 }

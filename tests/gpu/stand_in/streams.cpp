@@ -8,8 +8,8 @@
 #include <mutex>
 #include <thread>
 
+#include "base/environment.hpp"
 #include "device/cuda_grid.hpp"
-#include "stint/base/environment.hpp"
 
 // The runtime's header fixes the names below.
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
@@ -107,8 +107,8 @@ bool on_main_thread() { return std::this_thread::get_id() == kMainThread; }
 
 using namespace stint::stand_in;
 
-/// The threads run from the last to the first, since no pass may count on their order.
-cudaError_t stint::cuda_grid::launch(const Pass& pass, cudaStream_t stream) {
+/// The threads run from the last to the first, since no kernel may count on their order.
+cudaError_t stint::cuda_grid::launch(const Kernel& kernel, cudaStream_t stream) {
   const auto run = [](const auto& held) {
     for (int64_t block = blocks_for(held) - 1; block >= 0; --block) {
       for (int thread = kThreadsPerBlock - 1; thread >= 0; --thread)
@@ -118,11 +118,11 @@ cudaError_t stint::cuda_grid::launch(const Pass& pass, cudaStream_t stream) {
   const cudaError_t earlier = sticky;
   enqueue(stream, [=] {
     ++ticks;
-    std::visit(run, pass);
-    if (std::holds_alternative<passes::FoldScore>(pass) &&
+    std::visit(run, kernel);
+    if (std::holds_alternative<kernels::FoldScore>(kernel) &&
         environment_integer("STAND_IN_ASSERT") == ++scored_batches)
       sticky = cudaErrorAssert;
-    if (const auto* scaling = std::get_if<passes::UnitFloats>(&pass);
+    if (const auto* scaling = std::get_if<kernels::UnitFloats>(&kernel);
         scaling != nullptr && environment("STAND_IN_WRONG_KERNEL"))
       *scaling->floats = -1;
   });

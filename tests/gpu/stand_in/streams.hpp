@@ -21,7 +21,7 @@ namespace stint::stand_in {
 
 void enqueue(cudaStream_t stream, std::function<void()> work);
 
-/// For programs in which libtorch computes on the processor, which is never late.
+/// For programs in which libtorch computes on the CPU, which is never late.
 void run_default_stream_at_once();
 
 /// By the main thread, for work that the device has not done yet or may not have: all but those for

@@ -1,0 +1,75 @@
+#include "app/jobs/local_ranks.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "app/jobs/own_program.hpp"
+#include "base/environment.hpp"
+#include "comm/world.hpp"
+#include "io/descriptor.hpp"
+#include "io/file_system.hpp"
+#include "io/process_table.hpp"
+#include "io/subprocess.hpp"
+#include "preempt/signals.hpp"
+#include "stint/base/error.hpp"
+
+namespace stint {
+namespace {
+
+constexpr int kNotFound = 127;
+constexpr const char* kCodeFileVariable = "STINT_EXIT_CODE_FILE";
+
+pid_t start_detached(const std::vector<std::string>& words) {
+  const std::vector<char*> pointers = c_strings(words);
+  const pid_t parent = ::getpid();
+  const pid_t child = ::fork();
+  if (child < 0) throw Error("cannot start a process");
+  if (child > 0) return child;
+  // A new session, so that only the parent gets Ctrl-C. The child still dies with the parent.
+  ::setsid();
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  if (::getppid() == parent) ::execvp(pointers.front(), pointers.data());
+  ::_exit(kNotFound);
+}
+
+}  // namespace
+
+int run_local_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
+  std::vector<std::string> words = local_mpirun(ranks);
+  words.push_back(own_program());
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  const Descriptor code_file(::memfd_create("stint-exit-code", MFD_CLOEXEC));
+  const std::string code_path = fmt::format("/proc/{}/fd/{}", ::getpid(), code_file.get());
+  set_environment(kCodeFileVariable, code_path.c_str());
+  const pid_t launcher = start_detached(words);
+
+  int status = 0;
+  for (bool passed_on = false; ::waitpid(launcher, &status, WNOHANG) == 0;) {
+    if (const int signal = received_signal(); signal != 0 && !passed_on) {
+      // Retry until a rank is ready for the signal. One is enough, as the ranks agree to stop.
+      for (const int rank : own_kind_below(launcher, signal))
+        passed_on |= ::kill(rank, signal) == 0;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  if (shell_code(status) == kNotFound) throw Error("--ranks needs mpirun, which is not on PATH");
+  const auto handed_over = parse_integer(posix_file_system().read_note(code_path));
+  return static_cast<int>(handed_over.value_or(shell_code(status)));
+}
+
+int hand_over_exit_code(int code, bool is_root) {
+  const auto path = environment(kCodeFileVariable);
+  if (!path) return code;
+  const bool lost =
+      is_root && failure_of([&] { posix_file_system().write_text(*path, std::to_string(code)); });
+  return lost ? code : 0;
+}
+
+}  // namespace stint

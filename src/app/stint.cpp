@@ -1,0 +1,41 @@
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "app/cli/commands.hpp"
+#include "stint/cli/main.hpp"
+
+namespace {
+
+/// An Open MPI that links UCX takes 0.4 s to load, in which UCX patches `mmap` for the network's
+/// sake. Only the environment can prevent that, so a command that needs no network starts again
+/// with it.
+void skip_ucx_hooks(char** argv, char** environment) {
+  std::vector<const char*> entries{"UCX_MEM_EVENTS=no"};
+  for (; *environment != nullptr; ++environment) {
+    if (std::string_view(*environment).starts_with("UCX_MEM_EVENTS=")) return;
+    entries.push_back(*environment);
+  }
+  entries.push_back(nullptr);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel passes it.
+  const auto* program = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
+  ::execve(program, argv, const_cast<char**>(entries.data()));
+}
+
+void before_libraries(int argc, char** argv, char** environment) {
+  if (argc > 1 && stint::computes_nothing(argv[1])) skip_ucx_hooks(argv, environment);
+  stint::prepare_process();
+}
+
+[[gnu::section(".preinit_array"), gnu::used]] const auto kBeforeLibraries = &before_libraries;
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const int code = stint::main(argc, argv);
+  // Stint has cleaned up. Skip the static destructors: libtorch's unregister every operator.
+  std::fflush(nullptr);
+  std::_Exit(code);
+}

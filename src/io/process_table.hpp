@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+/// What /proc says about the processes of this machine.
+namespace stint {
+
+/// Names this process so that another on the same machine can tell whether it still runs, even
+/// after its ID was reused. Empty if the system does not say.
+std::string own_process_identity();
+
+/// True only if that process ran on this machine, since its last boot, and has ended.
+bool process_has_ended(const std::string& identity);
+
+/// The nearest process above this one whose name starts with one of these, or 0.
+int nearest_ancestor(const std::vector<std::string>& names);
+
+/// This process's peak memory use, which includes libraries and shared data.
+int64_t peak_resident_bytes();
+
+/// The children of `parent` that run this very program and have a handler for `signal`.
+std::vector<int> own_kind_below(int parent, int signal);
+
+}  // namespace stint

@@ -1,0 +1,133 @@
+#include "run/yaml.hpp"
+
+#include <fmt/format.h>
+#include <yaml-cpp/yaml.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <fstream>
+
+#include "stint/base/error.hpp"
+
+namespace stint {
+namespace {
+
+constexpr size_t kMostBytes = size_t{1} << 20U;
+constexpr int kMostLevels = 16;
+/// Aliases can multiply a few lines into billions of values.
+constexpr int kMostValues = 100'000;
+
+/// Reads from a stream, so that a pipe or a process substitution works too.
+std::string read_limited(const Path& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMostBytes + 1, '\0');
+  if (file) file.read(text.data(), std::ssize(text));
+  if (!file.is_open() || file.bad()) throw Error(std::generic_category().message(errno));
+  text.resize(file.gcount());
+  if (text.size() > kMostBytes) throw Error("it is over the limit of 1 MiB");
+  return text;
+}
+
+Json convert(const YAML::Node& node, int level, int& values) {
+  if (level > kMostLevels) throw Error(fmt::format("it nests deeper than {} levels", kMostLevels));
+  if (++values > kMostValues) throw Error(fmt::format("it has over {} values", kMostValues));
+  if (node.IsScalar()) return node.Scalar();
+  if (node.IsSequence()) {
+    Json list = Json::array();
+    for (const YAML::Node& item : node) list.push_back(convert(item, level + 1, values));
+    return list;
+  }
+  if (!node.IsMap()) return nullptr;
+  Json map = Json::object();
+  for (const auto& item : node) {
+    const int line = item.first.Mark().line + 1;
+    if (!item.first.IsScalar()) throw Error(fmt::format("line {}: a key must be a name", line));
+    const std::string key = item.first.Scalar();
+    if (map.contains(key)) throw Error(fmt::format("line {}: '{}' is given twice", line, key));
+    map[key] = convert(item.second, level + 1, values);
+  }
+  return map;
+}
+
+/// The parser's message does not mention a tab or a no-break space, which look like spaces.
+std::string false_space_hint(std::string_view text) {
+  constexpr std::array kCauses = {std::pair("\t", "a tab"),
+                                  std::pair("\xC2\xA0", "a no-break space")};
+  for (const auto& [bytes, name] : kCauses) {
+    if (const size_t at = text.find(bytes); at != std::string_view::npos) {
+      return fmt::format(". Line {} has {}: use plain spaces",
+                         std::ranges::count(text.substr(0, at), '\n') + 1, name);
+    }
+  }
+  return "";
+}
+
+std::vector<YAML::Node> parse_documents(const std::string& text) {
+  try {
+    return YAML::LoadAll(text);
+  } catch (const YAML::ParserException& error) {
+    throw Error(
+        fmt::format("line {}: {}{}", error.mark.line + 1, error.msg, false_space_hint(text)));
+  }
+}
+
+Json parse_map(const std::string& text) {
+  std::vector<Json> filled;
+  int values = 0;
+  for (const YAML::Node& document : parse_documents(text)) {
+    if (!document.IsNull()) filled.push_back(convert(document, 1, values));
+  }
+  if (filled.empty()) return Json::object();
+  if (filled.size() > 1) throw Error("it holds several YAML documents");
+  if (!filled.front().is_object()) throw Error("it must hold lines of `key: value`");
+  return filled.front();
+}
+
+/// YAML 1.1 readers, such as PyYAML, take `1e-08` for text and `1.0e-08` for a number.
+std::string number_text(const Json& value) {
+  std::string text = json_text(value);
+  const size_t exponent = value.is_number_float() ? text.find('e') : std::string::npos;
+  if (exponent != std::string::npos && text.find('.') == std::string::npos) {
+    text.insert(exponent, ".0");
+  }
+  return text;
+}
+
+void emit(YAML::Emitter& out, const Json& value) {
+  if (value.is_object()) {
+    out << YAML::BeginMap;
+    for (const auto& item : value.items()) {
+      out << YAML::Key << item.key() << YAML::Value;
+      emit(out, item.value());
+    }
+    out << YAML::EndMap;
+  } else if (value.is_array()) {
+    out << YAML::Flow << YAML::BeginSeq;
+    for (const Json& item : value) emit(out, item);
+    out << YAML::EndSeq;
+  } else if (value.is_null()) {
+    out << YAML::Null;
+  } else {
+    out << (value.is_string() ? value.get<std::string>() : number_text(value));
+  }
+}
+
+}  // namespace
+
+Json read_yaml_map(const Path& path) {
+  try {
+    return parse_map(read_limited(path));
+  } catch (const std::exception& error) {
+    throw InputError(fmt::format("cannot read {}: {}", path.string(), error.what()));
+  }
+}
+
+std::string yaml_text(const Json& map) {
+  YAML::Emitter out;
+  emit(out, map);
+  return std::string(out.c_str()) + '\n';
+}
+
+}  // namespace stint

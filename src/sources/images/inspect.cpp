@@ -1,0 +1,73 @@
+#include "base/text.hpp"
+#include "sources/common/class_balance.hpp"
+#include "sources/images/image_index.hpp"
+#include "sources/images/image_source.hpp"
+#include "sources/transform/pipeline.hpp"
+
+namespace stint {
+namespace {
+
+/// Decodes images from all over the data, and returns their sizes.
+std::set<Shape> print_sizes(const ImageSource& images) {
+  constexpr int64_t kSampled = 200;
+  constexpr size_t kMostListed = 5;
+  std::map<Shape, int64_t> counts;
+  int64_t tried = 0;
+  for (int64_t row = 0; row < images.size(); row += divide_up(images.size(), kSampled), ++tried) {
+    try {
+      ++counts[images.open(row).input_shape];
+    } catch (const BadSample& error) {
+      fmt::print("Warning: {}.\n", printable(error.what()));
+    }
+  }
+  std::vector<std::pair<Shape, int64_t>> sizes(counts.begin(), counts.end());
+  std::ranges::stable_sort(sizes, std::greater(), &std::pair<Shape, int64_t>::second);
+  fmt::print("\n{} among {}\n", counted(std::ssize(sizes), "size"),
+             counted(tried, "sampled image"));
+  std::vector<Row> rows{{"HEIGHT", "WIDTH", "IMAGES"}};
+  for (const auto& [shape, count] : std::span(sizes).first(std::min(kMostListed, sizes.size())))
+    rows.push_back({std::to_string(shape[0]), std::to_string(shape[1]), std::to_string(count)});
+  print_table(rows);
+  std::set<Shape> shapes{images.schema().input().shape};
+  for (const auto& [shape, count] : sizes) shapes.insert(shape);
+  return shapes;
+}
+
+}  // namespace
+
+void inspect_images(const World& world, const SideRequest& request) {
+  const DataConfig& data = request.run.config;
+  auto [index, targets] = find_images(world, request);
+  const Container format = index.format;
+  const auto stores = std::ssize(index.stores);
+  fmt::print("{} in {}; the first is {}\n", counted(index.rows(), "image"),
+             format == Container::kFolder
+                 ? "a folder"
+                 : counted(stores, format == Container::kTar ? "TAR file" : "TBL file"),
+             printable(index.name_of(0)));
+  if (request.run.kind == TargetKind::kClass) {
+    ClassBalance balance;
+    balance.add(targets.values);
+    balance.print(targets.classes, stores);
+  }
+  const ImageSource images(world, std::move(index), std::move(targets), data.memory_budget, [] {});
+  const std::set<Shape> sizes = print_sizes(images);
+  fmt::print("\nEach epoch would be a full shuffle, decoded to RGB from {}.\n",
+             images.memory_bytes() > 0 ? rounded_size_text(images.memory_bytes()) + " of memory"
+                                       : "the disk");
+  if (format == Container::kFolder && images.size() > 10'000)
+    fmt::print("Warning: so many small files are slow on Lustre and NFS. Put them in a TAR.\n");
+  std::set<std::string> results;
+  for (const Shape& size : sizes) {
+    const Pipeline pipeline(parse_transforms(data.transforms), Channels::kLast,
+                            {DType::kUInt8, size}, images.schema().target());
+    results.insert(pipeline.result_text());
+  }
+  fmt::print("{}\n", *results.begin());
+  if (results.size() > 1)
+    fmt::print(
+        "Warning: other images come out in other sizes. End --transforms in a crop, or a resize to "
+        "HxW.\n");
+}
+
+}  // namespace stint
