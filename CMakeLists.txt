@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(stint VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STINT_CUDA "Build the GPU path, which needs CUDA, NCCL and a libtorch with CUDA" OFF)
+option(STINT_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(STINT_TESTS "Build the tests, which need GoogleTest" OFF)
 option(STINT_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -25,6 +26,9 @@ include(cmake/dependencies.cmake)
 include(cmake/module.cmake)
 
 add_subdirectory(src)
+if(STINT_PYTHON OR SKBUILD)
+  add_subdirectory(python)
+endif()
 if(SKBUILD)
   include(cmake/wheel.cmake)
 else()

@@ -32,6 +32,7 @@ dependencies:
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
   - libwebp-base=1.6.0
+  - freeimage=3.18.0
   - lz4-c=1.10.0
   # The wheel links libarchive statically, with these four and without its other filters.
   - zlib

@@ -19,9 +19,9 @@ VENDOR_HOMES = {
     r"(cublas|cuda_runtime|nvtx3/)": ("device",),
     r"(hdf5|lzf)\.h": ("sources/hdf5",),
     r"libdeflate\.h": ("sources/",),
-    r"(archive|archive_entry|jpeglib|lz4|png|webp/\w+)\.h$": ("sources/images",),
+    r"(archive|archive_entry|FreeImage|jpeglib|lz4|png|tiffio|webp/\w+)\.h$": ("sources/images",),
     r"(spdlog/|xxhash\.h)": ("base",),
-    r"isa-l/": ("metrics",),
+    r"isa-l/": ("metrics", "sources/images"),
     r"yaml-cpp/": ("run",),
     r"cxxopts": ("app/cli",),
 }

@@ -65,7 +65,7 @@ def passes(entry: dict[str, str]) -> bool:
         "clang-tidy",
         "--quiet",
         f"--config-file={ROOT / '.clang-tidy'}",
-        f"--header-filter={ROOT}/(benchmarks|examples|include|src|tests)/.*",
+        f"--header-filter={ROOT}/(benchmarks|examples|include|python|src|tests)/.*",
         entry["file"],
     ]
     result = subprocess.run([*command, "--", *flags], capture_output=True, text=True)
@@ -80,7 +80,7 @@ def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     unchecked = {
         path
-        for top in ("benchmarks", "examples", "src", "tests")
+        for top in ("benchmarks", "examples", "python", "src", "tests")
         for path in (ROOT / top).rglob("*.cpp")
     }
     sources = []

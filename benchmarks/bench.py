@@ -9,14 +9,26 @@ from pathlib import Path
 import bench_checkpoint
 import bench_data
 import bench_exchange
+import bench_growth
+import bench_python
 import bench_restarts
+import bench_tokens
 import bench_training
 from workloads import WORKLOADS
 
 BENCHMARKS: dict[str, Callable[[Path, int], None]] = {
     **{name: functools.partial(bench_training.throughput, name) for name in WORKLOADS},
+    **{
+        f"python-{name}": functools.partial(bench_python.against_ddp, name)
+        for name in bench_python.NAMES
+    },
+    "nanogpt": bench_tokens.nanogpt,
+    "far-resume": bench_tokens.far_resume,
     "start-up": bench_restarts.start_up,
     "goodput": bench_restarts.goodput,
+    "busy": bench_growth.beside_busy_loops,
+    "growth": bench_growth.growth,
+    "memory": bench_growth.memory,
     "exchange": bench_exchange.against_mpi,
     "scale": bench_exchange.scale,
     "checkpoint": bench_checkpoint.pause_and_memory,

@@ -61,10 +61,11 @@ def throughput(name: str, folder: Path, rounds: int) -> None:
     print(f"{name}: {RANKS} ranks of 1 thread, batch {work.batch}, {rounds} runs", flush=True)
     data = work.data_in(folder)
     flops = export(work, data, folder / "model.pt2")
-    speeds: dict[str, list[float]] = {who: [] for who in LABELS}
+    labels = {who: text for who, text in LABELS.items() if (who, work.model) != ("built-in", "gpt")}
+    speeds: dict[str, list[float]] = {who: [] for who in labels}
     peaks = dict.fromkeys(LABELS, 0)
     for number in range(rounds):
-        for who in LABELS:
+        for who in labels:
             # These take minutes, and one run shows that they are not the fastest PyTorch.
             if (
                 number
@@ -78,10 +79,11 @@ def throughput(name: str, folder: Path, rounds: int) -> None:
 
     limit = peak_flops(work.precision, folder)
     medians = {who: statistics.median(values) for who, values in speeds.items()}
-    form = ",.0f" if medians["built-in"] > 1000 else ".1f"
+    own = medians[next(iter(labels))]
+    form = ",.0f" if own > 1000 else ".1f"
     rows = [["", "samples/s", "Stint is", f"of {limit / 1e9:.0f} GFLOP/s", "peak per rank"]]
-    for who, label in LABELS.items():
-        ratio, share = medians["built-in"] / medians[who], medians[who] * flops / limit
+    for who, label in labels.items():
+        ratio, share = own / medians[who], medians[who] * flops / limit
         memory = f"{peaks[who] / MB:.0f} MB"
         rows.append([label, spread(speeds[who], form), f"{ratio:.2f}x", f"{share:.0%}", memory])
     print_table(rows)

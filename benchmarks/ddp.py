@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import json
 import os
-import sysconfig
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
-from workloads import WORKLOADS, Workload
+from workloads import ALL_WORKLOADS, Workload
 
 Batch = tuple[Tensor, Tensor]
 
@@ -47,7 +47,8 @@ def make_optimizer(work: Workload, model: nn.Module, tuned: bool) -> Lamb | torc
         return Lamb(model.parameters(), work.lr)
     if work.optimizer == "sgd":
         return torch.optim.SGD(model.parameters(), work.lr, 0.9, 0, 1e-4, fused=tuned or None)
-    return torch.optim.Adam(model.parameters(), work.lr, fused=tuned or None)
+    rule = torch.optim.AdamW if work.optimizer == "adamw" else torch.optim.Adam
+    return rule(model.parameters(), work.lr, fused=tuned or None)
 
 
 def epoch_of(x: Tensor, y: Tensor, size: int, epoch: int, tuned: bool) -> Iterator[Batch]:
@@ -64,6 +65,11 @@ def epoch_of(x: Tensor, y: Tensor, size: int, epoch: int, tuned: bool) -> Iterat
         yield from DataLoader(dataset, size, sampler=sampler, drop_last=True)
 
 
+def use_own_compiler() -> None:
+    """The machine may have no other than the environment's."""
+    os.environ.setdefault("CXX", f"{sys.base_prefix}/bin/x86_64-conda-linux-gnu-g++")
+
+
 class Trainer:
     def __init__(self, work: Workload, variant: str) -> None:
         self.work, self.tuned = work, variant != "usual"
@@ -76,9 +82,7 @@ class Trainer:
         )
         self.optimizer = make_optimizer(work, self.model, self.tuned)
         if variant == "compiled":
-            # The environment's own compiler: the machine may have no other.
-            compiler = Path(sysconfig.get_path("scripts")) / "x86_64-conda-linux-gnu-g++"
-            os.environ.setdefault("CXX", str(compiler))
+            use_own_compiler()
             module.compile(dynamic=False)
 
     def step(self, batches: Iterable[Batch]) -> None:
@@ -138,7 +142,7 @@ def train_and_save(trainer: Trainer, x: Tensor, y: Tensor, folder: Path) -> None
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("workload", choices=ALL_WORKLOADS)
     parser.add_argument("variant", choices=["usual", "tuned", "compiled"])
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
@@ -153,7 +157,7 @@ def main() -> None:
             rank=int(os.environ["OMPI_COMM_WORLD_RANK"]),
             world_size=int(os.environ["OMPI_COMM_WORLD_SIZE"]),
         )
-    work = WORKLOADS[arguments.workload]
+    work = ALL_WORKLOADS[arguments.workload]
     x, y = work.load(arguments.data)
     trainer = Trainer(work, arguments.variant)
     if arguments.windows:

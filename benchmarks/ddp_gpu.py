@@ -9,7 +9,6 @@ import os
 import time
 from pathlib import Path
 
-import h5py
 import torch
 import torch.distributed as dist
 from gpu_workloads import WORKLOADS, workload_for
@@ -34,8 +33,7 @@ def main() -> None:
     dist.init_process_group(backend, init_method=rendezvous, rank=rank, world_size=ranks)
     torch.backends.cudnn.benchmark = True
 
-    with h5py.File(arguments.data) as file:
-        x, y = (torch.tensor(file[n][rank::ranks], device=device) for n in ("inputs", "targets"))
+    x, y = (values[rank::ranks].to(device) for values in work.load(arguments.data))
     layout = torch.channels_last if x.dim() == 4 else torch.contiguous_format
     module = work.make(work)
     module.to(device=device, memory_format=layout)  # type: ignore[call-overload]

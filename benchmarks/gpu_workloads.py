@@ -8,38 +8,9 @@ import h5py
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as fn
 
 WARM_UP, TIMED = 2, 3
 """Windows of steps."""
-
-
-class GptBlock(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.mix = nn.Linear(width, width)
-        layers = nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
-        self.mlp = nn.Sequential(nn.LayerNorm(width), *layers)
-
-    def forward(self, x: Tensor) -> Tensor:
-        q, k, v = self.qkv(x).unflatten(2, (3, -1, 64)).permute(2, 0, 3, 1, 4).unbind()
-        heads = fn.scaled_dot_product_attention(q, k, v, is_causal=True)
-        x = x + self.mix(heads.transpose(1, 2).flatten(2))
-        change: Tensor = self.mlp(x)
-        return x + change
-
-
-class Gpt(nn.Module):
-    def __init__(self, words: int, length: int, width: int, depth: int) -> None:
-        super().__init__()
-        self.words = nn.Embedding(words, width)
-        nn.init.normal_(self.words.weight, std=0.02)
-        self.places = nn.Parameter(torch.zeros(length, width))
-        self.blocks = nn.Sequential(*(GptBlock(width) for _ in range(depth)), nn.LayerNorm(width))
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        return fn.linear(self.blocks(self.words(tokens) + self.places), self.words.weight)
 
 
 @dataclass(frozen=True)
@@ -64,10 +35,17 @@ class GpuWorkload:
         shape = (self.batch * self.steps * (WARM_UP + TIMED) * ranks, *self.shape)
         with h5py.File(path, "w") as file:
             if self.has_tokens:
-                file["inputs"], file["targets"] = random.integers(0, self.classes, (2, *shape))
+                file["tokens"] = random.integers(0, self.classes, shape[0] * shape[1] + 1, "u2")
             else:
                 file["inputs"] = random.integers(0, 256, shape, np.uint8)
                 file["targets"] = random.integers(0, self.classes, shape[0])
+
+    def load(self, path: Path) -> tuple[Tensor, Tensor]:
+        with h5py.File(path) as file:
+            if not self.has_tokens:
+                return torch.tensor(file["inputs"][:]), torch.tensor(file["targets"][:])
+            tokens = torch.tensor(file["tokens"][:].astype("i8"))
+        return tokens[:-1].view(-1, *self.shape), tokens[1:].view(-1, *self.shape)
 
 
 def mlp(work: GpuWorkload) -> nn.Module:
@@ -84,7 +62,9 @@ def resnet50(work: GpuWorkload) -> nn.Module:
 
 
 def gpt(work: GpuWorkload) -> nn.Module:
-    return Gpt(work.classes, work.shape[0], work.width, work.depth)
+    from gpt import Gpt
+
+    return Gpt(work.classes, work.shape[0], work.width, work.depth, work.width // 64, bias=True)
 
 
 WORKLOADS = {

@@ -19,7 +19,7 @@ ROOT = HERE.parent
 RANKS = 2
 MB = 1e6
 TEST_PROGRAMS = ROOT / "build" / "tests"
-TCMALLOC = f"LD_PRELOAD={Path(sys.prefix) / 'lib' / 'libtcmalloc_minimal.so'}"
+TCMALLOC = f"LD_PRELOAD={Path(sys.base_prefix) / 'lib' / 'libtcmalloc_minimal.so'}"
 ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
 
 

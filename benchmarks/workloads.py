@@ -7,9 +7,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 import torch
+from gpt import Gpt
 from harness import ROOT
+from padded_gpt import PaddedGpt
 from torch import Tensor, nn
 from torch_models import BoardConvnet, BoardTransformer, Mlp
+
+WORDS, LENGTH = 1024, 128
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,7 @@ class Workload:
     flags: tuple[str, ...]
     """Stint's, beyond what the other fields say."""
     data: Path | None
-    """None stands for random images of 224 by 224."""
+    """None stands for random tokens, or random images of 224 by 224."""
     optimizer: str
     lr: float
     batch: int
@@ -35,15 +39,25 @@ class Workload:
     def data_in(self, folder: Path) -> Path:
         if self.data is not None:
             return self.data
-        if not (folder / "images.h5").exists():
+        if not (folder / "random.h5").exists():
             random = np.random.default_rng(0)
-            with h5py.File(folder / "images.h5", "w") as file:
-                file["inputs"] = random.integers(0, 256, (192, 3, 224, 224), np.uint8)
-                file["targets"] = random.integers(0, 1000, 192)
-        return folder / "images.h5"
+            with h5py.File(folder / "random.h5", "w") as file:
+                if self.model == "gpt":
+                    tokens, file["targets"] = random.integers(1, WORDS, (2, 4096, LENGTH))
+                    lengths = random.integers(LENGTH // 2, LENGTH + 1, (4096, 1))
+                    file["inputs"] = tokens * (np.arange(LENGTH) < lengths)
+                else:
+                    file["inputs"] = random.integers(0, 256, (192, 3, 224, 224), np.uint8)
+                    file["targets"] = random.integers(0, 1000, 192)
+        return folder / "random.h5"
 
     def load(self, path: Path) -> tuple[Tensor, Tensor]:
         """Small samples come ready for the model, and images as bytes."""
+        if path.suffix == ".txt":
+            windows = torch.tensor(list(path.read_bytes())).unfold(
+                0, NANOGPT_WINDOW + 1, NANOGPT_WINDOW
+            )
+            return windows[:, :-1].contiguous(), windows[:, 1:].contiguous()
         names = ("boards", "evaluations") if self.is_regression else ("inputs", "targets")
         files = [h5py.File(file) for file in sorted(path.glob("*.h5")) or [path]]
         x, y = (torch.tensor(np.concatenate([file[name][:] for file in files])) for name in names)
@@ -57,7 +71,7 @@ class Workload:
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.is_regression:
             return nn.functional.mse_loss(outputs.float(), targets)
-        return nn.functional.cross_entropy(outputs.float(), targets)
+        return nn.functional.cross_entropy(outputs.float().flatten(0, -2), targets.flatten())
 
     def stint_flags(self, data: Path) -> list[str]:
         return [
@@ -114,3 +128,12 @@ WORKLOADS = {
     "resnet50": RESNET,
     "resnet50-bf16": replace(RESNET, precision="bf16", steps=2),
 }
+GPT = Workload(
+    "gpt", lambda: Gpt(WORDS, LENGTH, 256, 4, bias=True), (), None, "adamw", 0.001, batch=4, steps=6
+)
+WORKLOADS["padded-gpt"] = replace(GPT, make=lambda: PaddedGpt(WORDS, LENGTH))
+NANOGPT = replace(GPT, make=Gpt, data=ROOT / "data" / "shakespeare.txt", batch=6, steps=30)
+"""The model of examples/gpt.yaml."""
+NANOGPT_WINDOW = 64
+ALL_WORKLOADS = {**WORKLOADS, "gpt": GPT, "nanogpt": NANOGPT}
+"""With those that are no built-in model."""

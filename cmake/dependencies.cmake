@@ -58,6 +58,8 @@ stint_find_library(archive archive.h)
 stint_find_library(jpeg jpeglib.h)
 stint_find_library(png png.h)
 stint_find_library(webp webp/decode.h)
+stint_find_library(freeimage FreeImage.h)
+stint_find_library(tiff tiffio.h)
 stint_find_library(dnnl oneapi/dnnl/dnnl.h)
 
 # libtorch and oneDNN may come with newer runtimes of C++ and OpenMP than the system's. By the time

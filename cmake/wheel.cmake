@@ -7,6 +7,8 @@ set_target_properties(stint stint_core stint_library PROPERTIES
   INSTALL_RPATH "$ORIGIN;${CMAKE_BUILD_RPATH}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS stint stint_core stint_library
   RUNTIME DESTINATION "${stint_native}" LIBRARY DESTINATION "${stint_native}" NAMELINK_SKIP)
+set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/native;${CMAKE_BUILD_RPATH}" INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS _core LIBRARY DESTINATION "${SKBUILD_PLATLIB_DIR}/stint")
 file(CONFIGURE OUTPUT torch-version CONTENT "@STINT_TORCH_VERSION@")
 install(FILES "${PROJECT_BINARY_DIR}/torch-version" DESTINATION "${stint_native}")
 

@@ -1,4 +1,4 @@
-"""Exports a PyTorch model for `stint train --model model.pt2`."""
+"""Exports a PyTorch model for `stint train --model model.pt2 --eval-model eval.pt2`."""
 
 import torch
 from torch import nn
@@ -8,9 +8,8 @@ model = nn.Sequential(
     *(nn.Flatten(), nn.Dropout(0.2), nn.Linear(32 * 6 * 6, 10)),
 )
 
-# The five lines. The example has 2 or more samples, or export would fix the batch size.
-model.train()
+# The example has 2 or more samples, or export would fix the batch size.
 inputs = (torch.zeros(2, 1, 28, 28),)
 shapes = [{0: torch.export.Dim.DYNAMIC}] * len(inputs)
-program = torch.export.export(model, inputs, dynamic_shapes=shapes)
-torch.export.save(program, "model.pt2")
+torch.export.save(torch.export.export(model.train(), inputs, dynamic_shapes=shapes), "model.pt2")
+torch.export.save(torch.export.export(model.eval(), inputs, dynamic_shapes=shapes), "eval.pt2")

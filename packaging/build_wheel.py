@@ -16,6 +16,10 @@ FROM_THE_SITE = ["libtorch*.so", "libc10*.so", "libmpi.so.40"]
 RUNTIME = ["libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1", "libz.so.1"]
 """The system's own may be too old, or missing. auditwheel would rename them, but libtorch must
 share them: a process cannot have two runtimes of C++ or OpenMP."""
+RENAMED = {"libstdc++.so.6": "libstdc++-stint.so.6", "libgcc_s.so.1": "libgcc_s-stint.so.1"}
+"""In Python, PyTorch has loaded the system's by then. Under other names, these add only what those
+lack, since a symbol that both have is taken from the first. They keep their sonames, so that in
+the program they serve libtorch too."""
 HDF5_FILTERS = ["blosc", "bshuf", "bzip2", "lz4", "zfp", "zstd"]
 """The common ones. HDF5_PLUGIN_PATH can name others, which are large or fail auditwheel."""
 BUILT_IN = ["libarchive", "cxxopts", "nlohmann_json", "cuda-cudart-static", "cuda-nvtx-dev"]
@@ -73,14 +77,31 @@ def bundle_libraries(prefix: Path, wheel: Path, folder: Path) -> Path:
     tree = only(folder / "unpacked", "*")
     for name in RUNTIME:
         run("strip", "--strip-unneeded", prefix / "lib" / name, "-o", only(tree, "*.libs") / name)
-    for binary in tree.glob("stint/native/*stint*"):
-        search = f"$ORIGIN:$ORIGIN/../../{only(tree, '*.libs').name}"
-        run("patchelf", "--force-rpath", "--set-rpath", search, binary)
+    libs = only(tree, "*.libs")
+    for old, new in RENAMED.items():
+        (libs / old).rename(libs / new)
+    own = {
+        "stint/native/*stint*": "$ORIGIN:$ORIGIN/../..",
+        "stint/_core*.so": "$ORIGIN/native:$ORIGIN/..",
+    }
+    for pattern, folders in own.items():
+        run(
+            "patchelf",
+            "--force-rpath",
+            "--set-rpath",
+            f"{folders}/{libs.name}",
+            *tree.glob(pattern),
+        )
+    replacements = [word for pair in RENAMED.items() for word in ("--replace-needed", *pair)]
+    for binary in [*tree.rglob("*.so*"), tree / "stint" / "native" / "stint"]:
+        run("patchelf", *replacements, binary)
+    for library in libs.iterdir():
+        run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", library)
     return tree
 
 
 def add_licences(prefix: Path, tree: Path) -> None:
-    stems = {re.sub(r"(-[0-9a-f]{8})?\.so.*", "", path.name) for path in tree.rglob("*.so*")}
+    stems = {re.sub(r"(-[0-9a-f]{8}|-stint)?\.so.*", "", path.name) for path in tree.rglob("*.so*")}
     for record in (prefix / "conda-meta").glob("*.json"):
         package = json.loads(record.read_text())
         names = (Path(file).name for file in package["files"] if ".so" in file)
@@ -98,7 +119,7 @@ def set_platform(tree: Path) -> None:
     """With its own C++ runtime, only the C library limits where the wheel runs."""
     binaries = [*tree.rglob("*.so*"), tree / "stint" / "native" / "stint"]
     minors = re.findall(r"Name: GLIBC_2\.(\d+)", run("readelf", "--version-info", *binaries))
-    tag = f"Tag: py3-none-manylinux_2_{max(28, *map(int, minors))}_x86_64\n"
+    tag = f"Tag: cp312-abi3-manylinux_2_{max(28, *map(int, minors))}_x86_64\n"
     file = only(tree, "*.dist-info") / "WHEEL"
     file.write_text(re.sub(r"(Tag: .*\n)+", tag, file.read_text()))
 

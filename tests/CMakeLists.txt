@@ -19,6 +19,7 @@ stint_test_program(unit_tests
     data/sampler_test.cpp
     data/stream_order_test.cpp
     device/passes_test.cpp
+    io/process_table_test.cpp
     io/safetensors_test.cpp
     metrics/metrics_test.cpp
     ops/ops_test.cpp
@@ -31,7 +32,7 @@ set_property(SOURCE ops/ops_test.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME Units COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(Units PROPERTIES TIMEOUT 300)
 add_test(NAME Ops.OnAvx2 COMMAND unit_tests --gtest_brief=1 --gtest_filter=Ops*)
-set_tests_properties(Ops.OnAvx2 PROPERTIES TIMEOUT 300 ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+set_tests_properties(Ops.OnAvx2 PROPERTIES TIMEOUT 300 ENVIRONMENT "ONEDNN_MAX_CPU_ISA=AVX2;ATEN_CPU_CAPABILITY=avx2")
 
 # Tests that run on every rank of a job, and on any device.
 add_library(mpi_suite OBJECT
@@ -43,8 +44,9 @@ stint_compile_options(mpi_suite)
 
 function(stint_mpi_test name ranks program device)
   add_test(NAME ${name} COMMAND
-    "${MPIEXEC_EXECUTABLE}" --oversubscribe -n ${ranks} $<TARGET_FILE:${program}> ${device} --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+    "${MPIEXEC_EXECUTABLE}" -n ${ranks} $<TARGET_FILE:${program}> ${device} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT
+    "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe;OMPI_MCA_rmaps_base_oversubscribe=1")
 endfunction()
 
 stint_test_program(mpi_tests LIBRARIES mpi_suite stint_core)
@@ -81,7 +83,7 @@ add_library(message_counter MODULE support/message_counter.cpp)
 target_link_libraries(message_counter PRIVATE MPI::MPI_CXX)
 stint_compile_options(message_counter)
 
-add_library(fault_shim MODULE support/fault_shim.cpp)
+add_library(fault_shim MODULE support/fault_shim.cpp support/fault_profiles.cpp)
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})
 stint_compile_options(fault_shim)
 

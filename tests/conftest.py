@@ -1,6 +1,8 @@
 import pytest
 
-pytest.register_assert_rewrite("jobs", "runs", "chaos", "cluster", "against_h5py", "following")
+pytest.register_assert_rewrite(
+    "jobs", "runs", "chaos", "cluster", "against_h5py", "following", "one_step", "scripts"
+)
 
 from jobs import end_all_jobs  # noqa: E402
 from runs import Run, Untouched  # noqa: E402

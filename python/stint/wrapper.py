@@ -89,5 +89,6 @@ def main() -> NoReturn:
         "STINT_OUTER_LIBRARY_PATH": outer,
         "STINT_WRAPPER": str(script),
         "STINT_NO_TORCH": refusal,
+        "STINT_PYTHON": sys.executable,
     }
     os.execve(NATIVE / "stint", [str(NATIVE / "stint"), *sys.argv[1:]], os.environ | variables)

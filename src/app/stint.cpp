@@ -24,8 +24,26 @@ void skip_ucx_hooks(char** argv, char** environment) {
   ::execve(program, argv, const_cast<char**>(entries.data()));
 }
 
+/// Whether it is a launch whose ranks will talk through shared memory alone, as `World` has them.
+bool stays_on_this_machine(std::string_view command, char** environment) {
+  // The C library has no environment yet.
+  const auto value = [&](std::string_view start) {
+    for (char** entry = environment; *entry != nullptr; ++entry) {
+      if (const std::string_view own = *entry; own.starts_with(start))
+        return own.substr(start.size());
+    }
+    return std::string_view();
+  };
+  const std::string_view ranks = value("OMPI_COMM_WORLD_SIZE=");
+  const bool is_local = ranks.empty() ? value("PMIX_RANK=").empty() && value("PMI_RANK=").empty()
+                                      : ranks == value("OMPI_COMM_WORLD_LOCAL_SIZE=");
+  return is_local && value("OMPI_MCA_pml=").empty() &&
+         (command == "train" || command == "eval" || command == "predict");
+}
+
 void before_libraries(int argc, char** argv, char** environment) {
-  if (argc > 1 && stint::computes_nothing(argv[1])) skip_ucx_hooks(argv, environment);
+  if (argc > 1 && (stint::computes_nothing(argv[1]) || stays_on_this_machine(argv[1], environment)))
+    skip_ucx_hooks(argv, environment);
   stint::prepare_process();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <tuple>
 #include "base/range.hpp"
 
 namespace stint {
@@ -42,6 +43,33 @@ void copy_overlap(const Box& source, std::span<const std::byte> from, const Box&
   } else {
     copy_from_axis(source, from, target, to, 0);
   }
+}
+
+Box first_tile(const Box& box, const Shape& size) {
+  Box tile{box.start, size};
+  for (size_t axis = 0; axis < size.size(); ++axis)
+    tile.start[axis] -= tile.start[axis] % size[axis];
+  return tile;
+}
+
+bool next_tile(Box& tile, const Box& box) {
+  for (size_t axis = tile.start.size(); axis-- > 0;) {
+    tile.start[axis] += tile.size[axis];
+    if (tile.start[axis] < box.start[axis] + box.size[axis]) return true;
+    tile.start[axis] = box.start[axis] - (box.start[axis] % tile.size[axis]);
+  }
+  return false;
+}
+
+std::optional<Box> overlap_of(const Box& a, const Box& b) {
+  Box both = a;
+  for (size_t axis = 0; axis < a.size.size(); ++axis) {
+    const Range range = intersect({a.start[axis], a.start[axis] + a.size[axis]},
+                                  {b.start[axis], b.start[axis] + b.size[axis]});
+    if (range.empty()) return std::nullopt;
+    std::tie(both.start[axis], both.size[axis]) = std::pair(range.begin, range.size());
+  }
+  return both;
 }
 
 }  // namespace stint

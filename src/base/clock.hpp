@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 
 namespace stint {
@@ -22,10 +23,13 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+/// What `process_seconds` adds. A library's launch need not begin when the library is loaded.
+inline std::atomic<double> process_clock_shift{0};
+
 /// Seconds since the first call, which the program makes as it starts.
 inline double process_seconds() {
   static const Stopwatch since_start;
-  return since_start.seconds();
+  return since_start.seconds() + process_clock_shift;
 }
 
 /// Seconds since 1970, for records that people read. Never used to order anything.

@@ -18,9 +18,13 @@ std::atomic<int> process_rank{0};
 std::atomic<int> highest_silenced{-1};
 std::atomic<int> status_terminal{-1};
 std::atomic<double> last_line_time{-1};
+std::atomic<void (*)(std::string_view, bool)> own_sink{nullptr};
 
 /// The cursor goes back to the margin, so that other ranks' errors overwrite the line.
 void put_status(std::string_view line) {
+  // A notebook knows no erasing, so the line is overwritten with spaces.
+  if (const auto sink = own_sink.load(); sink != nullptr)
+    return status_terminal >= 0 ? sink(fmt::format("\r{:79}\r", line), false) : void();
   const std::string bytes = fmt::format("\r{}\033[K\r", line);
   if (const int terminal = status_terminal; terminal >= 0)
     std::ignore = ::write(terminal, bytes.data(), bytes.size());
@@ -57,6 +61,10 @@ void end_status() {
   status_terminal = -1;
 }
 
+void redirect(void (*sink)(std::string_view, bool)) { own_sink = sink; }
+
+bool is_redirected() { return own_sink != nullptr; }
+
 bool has_status() { return status_terminal >= 0; }
 
 void write(Level level, std::string_view message) {
@@ -66,7 +74,9 @@ void write(Level level, std::string_view message) {
   std::string text(message);
   std::ranges::replace_if(
       text, [](unsigned char c) { return std::iscntrl(c) != 0 && c != '\n'; }, '?');
-  if (level == Level::kInfo) {
+  if (const auto sink = own_sink.load(); sink != nullptr) {
+    sink(text + '\n', level != Level::kInfo);
+  } else if (level == Level::kInfo) {
     logger_for<spdlog::sinks::stdout_sink_mt>().info("INFO  rank {}: {}", rank(), text);
   } else {
     logger_for<spdlog::sinks::stderr_sink_mt>().info(

@@ -24,6 +24,11 @@ bool show_status(int terminal, std::string_view line);
 void end_status();
 bool has_status();
 
+/// Gives all text to `sink` instead of the standard streams, or with null no longer. Any thread may
+/// call it. `show_status` then takes any terminal.
+void redirect(void (*sink)(std::string_view text, bool is_problem));
+bool is_redirected();
+
 /// Prints on whichever rank calls it.
 void write(Level level, std::string_view message);
 

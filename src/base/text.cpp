@@ -145,6 +145,25 @@ std::string rounded_size_text(int64_t bytes) {
                     : fmt::format("{:.1f} {}iB", amount, kSizeUnits[power]);
 }
 
+std::string rounded_count_text(double count) {
+  constexpr std::string_view kUnits = "kMBT";
+  size_t power = 0;
+  for (; count >= 999.5 && power < kUnits.size(); ++power) count /= 1000;
+  return power == 0 ? fmt::format("{:.0f}", count)
+                    : fmt::format("{:.3g}{}", count, kUnits[power - 1]);
+}
+
+std::string metric_text(double value) {
+  const bool is_plain = value == 0 || (std::abs(value) >= 0.01 && std::abs(value) < 1e9);
+  return is_plain ? fmt::format("{:.4f}", value) : fmt::format("{:.4g}", value);
+}
+
+std::string short_list(const std::vector<std::string>& items, size_t most) {
+  std::string text;
+  for (size_t i = 0; i < std::min(items.size(), most); ++i) text += (i > 0 ? ", " : "") + items[i];
+  return items.size() > most ? fmt::format("{} and {} more", text, items.size() - most) : text;
+}
+
 std::string counted(int64_t count, std::string_view noun) {
   const std::string_view plural = noun.ends_with("ch") ? "es" : "s";
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
@@ -164,6 +183,11 @@ std::string_view trim(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
   return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
 }
 
 std::string lower_case(std::string_view text) {

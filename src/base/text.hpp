@@ -26,11 +26,20 @@ std::string size_text(int64_t bytes);
 std::string rounded_duration_text(double seconds);
 /// "7.5 MiB"
 std::string rounded_size_text(int64_t bytes);
+/// "950", "76.8k", "1.25B"
+std::string rounded_count_text(double count);
+/// "0.1234", or "8.7e-07" where that would hide its digits.
+std::string metric_text(double value);
+
+/// The first few, with commas between, and how many more there are.
+std::string short_list(const std::vector<std::string>& items, size_t most = 8);
+
 /// "1 rank", "2 ranks", "2 launches"
 std::string counted(int64_t count, std::string_view noun);
 
 std::vector<std::string> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
+std::string_view without_byte_order_mark(std::string_view text);
 std::string lower_case(std::string_view text);
 /// Orders runs of digits by their value, so `shard2` comes before `shard10`.
 bool natural_less(std::string_view a, std::string_view b);

@@ -18,16 +18,22 @@ BackgroundSaver::BackgroundSaver(Communicator ranks, Device& device, FileSystem&
       sync_history_(std::move(sync_history)),
       snapshot_(device) {}
 
-void BackgroundSaver::begin(Manifest manifest, std::vector<Payload> payloads, double stalled) {
+void BackgroundSaver::begin(Manifest manifest, std::vector<Payload> payloads, double stalled,
+                            bool copies) {
   const Stopwatch copying;
-  snapshot_.take(std::move(payloads));
+  copies ? snapshot_.take(std::move(payloads)) : snapshot_.borrow(std::move(payloads));
   manifest_ = std::move(manifest);
+  retry();
+  result_.stall_seconds = stalled + copying.seconds();
+}
+
+void BackgroundSaver::retry() {
   result_ = {.position = manifest_.position, .failure = {}};
   stage_ = Stage::kWriting;
+  store_.name_next_draft();
   run_in_background("writing a checkpoint", [this] {
     manifest_.files = snapshot_.write(files_, store_.draft_directory());
   });
-  result_.stall_seconds = stalled + copying.seconds();
 }
 
 void BackgroundSaver::run_in_background(const char* phase, std::function<void()> work) {

@@ -34,7 +34,11 @@ class BackgroundSaver {
 
   /// Copies the payloads and returns. All ranks call it at the same point, with no save in flight.
   /// `manifest` lacks its files. `stalled` is how long this rank has already paused for this save.
-  void begin(Manifest manifest, std::vector<Payload> payloads, double stalled);
+  /// Unless it `copies`, the tensors must not change before the save is over.
+  void begin(Manifest manifest, std::vector<Payload> payloads, double stalled, bool copies = true);
+
+  /// Like `begin`, for the copy that a failed save has left.
+  void retry();
 
   /// The same on every rank.
   bool in_flight() const { return stage_ != Stage::kIdle; }

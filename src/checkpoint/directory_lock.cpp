@@ -1,6 +1,7 @@
 #include "checkpoint/directory_lock.hpp"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <map>
 #include <random>
@@ -28,6 +29,15 @@ std::string random_id() {
   return fmt::format("{:08x}{:08x}", random(), random());
 }
 
+/// Not synced: after a power failure there is no owner.
+void put_note(FileSystem& files, const Path& path, const std::string& text) {
+  with_retries([&] {
+    const auto file = files.create(path);
+    file->append(bytes_of(text));
+    file->close();
+  });
+}
+
 /// The heartbeat of a run's owner. Nothing if it has none, or if its process is known to have
 /// ended.
 std::optional<std::string> beat_of_possible_owner(FileSystem& files, const Path& run) {
@@ -48,9 +58,10 @@ DirectoryLock::DirectoryLock(FileSystem& files, Path run_directory, const std::s
       run_(std::move(run_directory)),
       id_(random_id()),
       private_(run_ / kLockFolder / id_) {
+  owner_note_ = description + "\n" + own_process_identity();
   do {
     for (const std::string& owner : files_.list(run_ / kLockFolder)) wait_out(owner, poll);
-  } while (!try_claim(description));
+  } while (!try_claim());
   beat();
   heartbeat_.emplace(kBeatSeconds, [this] { beat(); });
   remove_leftovers();
@@ -66,23 +77,29 @@ DirectoryLock::~DirectoryLock() {
   }
 }
 
-/// A rename replaces a missing or empty directory and no other, so of two claims one fails.
-bool DirectoryLock::try_claim(const std::string& description) {
-  const Path claim = run_ / (kTransitPrefix + id_);
+/// A rename replaces no directory that holds anything, so of two claims one fails.
+bool DirectoryLock::try_claim() {
+  constexpr int kMostTries = 3;  // The owner of the moment clears other claims away.
+  const Path claim = run_ / (kTransitPrefix + random_id());
   try {
     files_.make_directory(claim);
     files_.make_directory(claim / id_);
-    files_.create(claim / id_ / kOwnerFile)
-        ->append(bytes_of(description + "\n" + own_process_identity()));
+    note_owner(claim / id_);
+    // BeeGFS does not even replace an empty one.
+    files_.remove(run_ / kLockFolder);
     files_.rename(claim, run_ / kLockFolder);
     return true;
   } catch (const Error&) {
-    // NFS can report a failure for a rename that it repeated after a lost reply.
     if (files_.exists(private_)) return true;
     files_.remove_tree(claim);
-    if (files_.list(run_ / kLockFolder).empty()) throw;
+    if (files_.list(run_ / kLockFolder).empty() && ++failed_claims_ == kMostTries) throw;
     return false;
   }
+}
+
+/// On a full disk it takes the lock to make room, so each beat tries this again.
+void DirectoryLock::note_owner(const Path& directory) {
+  has_owner_note_ = !failure_of([&] { put_note(files_, directory / kOwnerFile, owner_note_); });
 }
 
 void DirectoryLock::wait_out(const std::string& owner, const std::function<void()>& poll) {
@@ -145,16 +162,38 @@ void DirectoryLock::beat() {
   // A missed beat is safe: at worst a successor takes over. Saves report a failing disk.
   failure_of([&] {
     lost_ = !files_.exists(private_);
-    const std::string text = fmt::format("{} {} {}", ++beats_, allocated_since_, unix_time());
-    if (!lost_) files_.create(private_ / kBeatFile)->append(bytes_of(text));
+    if (lost_) return;
+    if (!has_owner_note_) note_owner(private_);
+    std::string text = fmt::format("{} {} {}", ++beats_, allocated_since_, unix_time());
+    if (const std::scoped_lock lock(mutex_); live_) text += "\n" + json_text(live_->to_json());
+    put_note(files_, private_ / kBeatFile, text);
   });
+}
+
+std::vector<std::string> DirectoryLock::owners(FileSystem& files, const Path& run) {
+  return files.list(run / kLockFolder);
+}
+
+void DirectoryLock::show(const LiveProgress& live) {
+  const std::scoped_lock lock(mutex_);
+  live_ = live;
 }
 
 std::optional<DirectoryLock::Beat> DirectoryLock::last_beat(FileSystem& files, const Path& run) {
   for (const std::string& owner : files.list(run / kLockFolder)) {
-    const auto fields = split(files.read_note(run / kLockFolder / owner / kBeatFile), ' ');
+    std::string text;
+    // It is empty for a moment at each beat.
+    for (int look = 0; look < 3 && text.empty(); ++look) {
+      if (look > 0) std::this_thread::sleep_for(kPollInterval);
+      text = files.read_note(run / kLockFolder / owner / kBeatFile);
+    }
+    const auto lines = split(text, '\n');
+    const auto fields = split(lines.front(), ' ');
     if (fields.size() != 3) continue;
-    return Beat{parse_real(fields[1]).value_or(0), parse_real(fields[2]).value_or(0)};
+    Beat beat{parse_real(fields[1]).value_or(0), parse_real(fields[2]).value_or(0)};
+    if (lines.size() > 1)
+      failure_of([&] { beat.live = LiveProgress::from_json(parse_json(lines[1])); });
+    return beat;
   }
   return std::nullopt;
 }

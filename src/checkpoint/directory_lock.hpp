@@ -2,10 +2,12 @@
 
 #include <atomic>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <string>
 
 #include "base/ticker.hpp"
+#include "checkpoint/live_progress.hpp"
 #include "io/file_system.hpp"
 
 namespace stint {
@@ -29,9 +31,13 @@ class DirectoryLock {
   struct Beat {
     double allocated_since;
     double time;
+    /// Nothing while the launch starts.
+    std::optional<LiveProgress> live = std::nullopt;
   };
 
   static std::optional<Beat> last_beat(FileSystem& files, const Path& run_directory);
+  /// The ids of those that hold it or died with it.
+  static std::vector<std::string> owners(FileSystem& files, const Path& run_directory);
   /// Watches all the heartbeats at once, for up to two seconds. Writes nothing.
   static std::vector<bool> have_live_owners(FileSystem& files, const std::vector<Path>& runs);
 
@@ -46,11 +52,14 @@ class DirectoryLock {
   const Path& private_directory() const { return private_; }
   /// Whether the heartbeat has found the private directory gone. Costs no file operation.
   bool lost() const { return lost_; }
+  /// For the next beats. Costs no file operation.
+  void show(const LiveProgress& live);
   /// The last beat of the owner that this one took over from.
   const std::optional<Beat>& predecessor() const { return predecessor_; }
 
  private:
-  bool try_claim(const std::string& description);
+  bool try_claim();
+  void note_owner(const Path& directory);
   void wait_out(const std::string& owner, const std::function<void()>& poll);
   void evict(const std::string& owner);
   void remove_leftovers();
@@ -62,6 +71,11 @@ class DirectoryLock {
   Path run_;
   std::string id_;
   Path private_;
+  std::string owner_note_;
+  bool has_owner_note_ = false;
+  int failed_claims_ = 0;
+  std::mutex mutex_;
+  std::optional<LiveProgress> live_;
   uint64_t beats_ = 0;
   std::atomic<bool> lost_{false};
   std::optional<Ticker> heartbeat_;

@@ -32,6 +32,20 @@ Manifest parse_fields(Json fields) {
   return manifest;
 }
 
+/// A file that is there and cannot be opened, as for want of a right or a descriptor, is no damage.
+std::unique_ptr<ReadableFile> open_part(FileSystem& files, const Path& directory,
+                                        const std::string& name) {
+  try {
+    return files.open(directory / name);
+  } catch (const Error& error) {
+    rethrow_if_passing(error);
+    FileKind kind = FileKind::kFile;
+    failure_of([&] { kind = files.kind(directory / name); });
+    if (kind == FileKind::kFile) throw RunDirectoryError(error.what());
+    throw Error(name + " is missing");
+  }
+}
+
 }  // namespace
 
 Json FileRecord::to_json() const { return {{"name", name}, {"size", size}, {"xxh128", checksum}}; }
@@ -47,8 +61,7 @@ FileRecord FileRecord::from_json(const Json& fields) {
 }
 
 void FileRecord::verify(FileSystem& files, const Path& directory) const {
-  if (!files.exists(directory / name)) throw Error(name + " is missing");
-  const auto file = files.open(directory / name);
+  const auto file = open_part(files, directory, name);
   if (file->size() != size) {
     throw Error(fmt::format("{} has {} bytes instead of {}", name, file->size(), size));
   }
@@ -78,9 +91,8 @@ Manifest Manifest::parse(std::string_view text) {
 }
 
 Manifest Manifest::read(FileSystem& file_system, const Path& directory) {
-  const Path path = directory / kManifestFile;
-  if (!file_system.exists(path)) throw Error(fmt::format("{} is missing", kManifestFile));
-  return parse(file_system.read_text(path, kMaxBytes));
+  open_part(file_system, directory, kManifestFile);
+  return parse(file_system.read_text(directory / kManifestFile, kMaxBytes));
 }
 
 }  // namespace stint

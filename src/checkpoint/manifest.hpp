@@ -29,7 +29,7 @@ struct FileRecord {
   Json to_json() const;
   /// Refuses a name that is anything but a plain file name.
   static FileRecord from_json(const Json& fields);
-  /// Throws Error unless `directory` holds exactly this file.
+  /// Throws Error unless `directory` holds exactly this file. Only the code kFailure means damage.
   void verify(FileSystem& files, const Path& directory) const;
 };
 

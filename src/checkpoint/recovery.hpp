@@ -26,6 +26,8 @@ struct Recovery {
   std::optional<Checkpoint> checkpoint;
   /// The ones beyond it.
   std::vector<Damage> damaged;
+  /// Under `--rewind-to`, all the ones beyond it instead, which are to be set aside.
+  std::optional<std::vector<Position>> rewound = std::nullopt;
 };
 
 /// Tells one checkpoint, whole or not, from a run directory.
@@ -41,7 +43,8 @@ Checkpoint verify_checkpoint(FileSystem& files, const Path& directory,
 Recovery recover_run(const Communicator& ranks, FileSystem& files, const Path& run_directory);
 
 /// Collective. The checkpoint that a path means: a checkpoint directory, or the furthest whole one
-/// in a run directory. Messages call it by `flag`.
+/// in a run directory. Messages call it by `flag`. It holds the files, in place of any others,
+/// until `release_held_files`.
 Checkpoint find_checkpoint(const Communicator& ranks, FileSystem& files, const Path& path,
                            std::string_view flag = "--resume");
 

@@ -53,21 +53,22 @@ std::vector<FileRecord> Snapshot::write(FileSystem& files, const Path& directory
   files.make_directory(directory);
   std::vector<FileRecord> records;
   for (const Payload& payload : payloads_) {
-    const auto file = files.create(directory / payload.name);
-    Checksum checksum;
-    int64_t size = 0;
-    const auto append = [&](Bytes bytes) {
-      checksum.add(bytes);
-      file->append(bytes);
-      size += std::ssize(bytes);
-    };
-    append(bytes_of(payload.text));
-    for (const TensorRef& tensor : payload.tensors) {
-      if (payload.must_be_finite) check_finite(tensor);
-      append(tensor.bytes);
-    }
-    file->sync();
-    records.push_back({payload.name, size, checksum.hex()});
+    FileRecord& record = records.emplace_back();
+    files.write(directory / payload.name, [&](WritableFile& file) {
+      Checksum checksum;
+      int64_t size = 0;
+      const auto append = [&](Bytes bytes) {
+        checksum.add(bytes);
+        file.append(bytes);
+        size += std::ssize(bytes);
+      };
+      append(bytes_of(payload.text));
+      for (const TensorRef& tensor : payload.tensors) {
+        if (payload.must_be_finite) check_finite(tensor);
+        append(tensor.bytes);
+      }
+      record = {payload.name, size, checksum.hex()};
+    });
   }
   return records;
 }

@@ -32,6 +32,9 @@ class Snapshot {
   /// A GPU copies on `Stream::kSave`, so work that changes the tensors must be ordered after that.
   void take(std::vector<Payload> payloads);
 
+  /// With no copy, for tensors on the host. They must not change until they are written.
+  void borrow(std::vector<Payload> payloads) { payloads_ = std::move(payloads); }
+
   /// Writes and syncs each file in `directory`, which it makes if that is missing.
   std::vector<FileRecord> write(FileSystem& files, const Path& directory) const;
 

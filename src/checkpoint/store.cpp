@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/log.hpp"
-#include "base/phase.hpp"
 
 namespace stint {
 
@@ -69,21 +68,24 @@ const Manifest* CheckpointStore::manifest_of(const Position& position) {
   if (!manifests_.contains(position)) {
     try {
       manifests_[position] = Manifest::read(files_, directory_of(position));
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      // Or the best that it names would go.
+      rethrow_if_passing(error);
       return nullptr;
     }
   }
   return manifests_[position].position == position ? &manifests_[position] : nullptr;
 }
 
-void CheckpointStore::prune(int64_t keep_last) {
+void CheckpointStore::prune(int64_t keep_last, const std::optional<Position>& whole) {
   // A checkpoint's best is never later than itself, so one pass from the furthest finds them all.
   std::set<Position> named_best;
   int64_t seen = 0;
   for (const Position& position : list_checkpoints(files_, run_)) {
     const Manifest* manifest = manifest_of(position);
     if (manifest == nullptr) continue;
-    const bool wanted = ++seen <= keep_last || manifest->kept || named_best.contains(position);
+    const bool wanted = (whole && position > *whole) || ++seen <= keep_last || manifest->kept ||
+                        named_best.contains(position);
     if (!wanted && files_.list(directory_of(position)).size() <= manifest->files.size() + 1) {
       remove(*manifest);
       manifests_.erase(position);
@@ -134,12 +136,9 @@ void CheckpointStore::publish(const std::string& name, std::string_view text) {
 }
 
 void CheckpointStore::publish(const std::string& name, const ReadableFile& original) {
-  const auto copy = files_.create(private_ / name);
-  for_each_piece(original, [&](Bytes piece) {
-    copy->append(piece);
-    note_progress();
+  files_.write(private_ / name, [&](WritableFile& copy) {
+    for_each_piece(original, [&](Bytes piece) { copy.append(piece); });
   });
-  copy->sync();
   move_in(name);
 }
 

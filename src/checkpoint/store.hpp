@@ -26,7 +26,10 @@ class CheckpointStore {
   CheckpointStore(FileSystem& files, Path run_directory, Path private_directory);
 
   /// Where the ranks write a checkpoint's payloads.
-  Path draft_directory() const { return private_ / "draft"; }
+  Path draft_directory() const { return private_ / (std::to_string(drafts_) + ".draft"); }
+  /// Every rank calls it before each draft. A node may remember where a name led, and would write
+  /// into the checkpoint that the last draft has become.
+  void name_next_draft() { ++drafts_; }
   void discard_draft() { files_.remove_tree(draft_directory()); }
 
   /// Turns the draft, whose payloads are synced, into the latest checkpoint. Whenever power fails,
@@ -34,8 +37,9 @@ class CheckpointStore {
   void commit(const Manifest& manifest, const std::function<void()>& sync_history);
 
   /// Removes all but the last `keep_last` checkpoints, the kept ones, and the best of each of
-  /// those. A checkpoint that holds other files, or whose manifest is unreadable, stays too.
-  void prune(int64_t keep_last);
+  /// those. A checkpoint that holds other files, or whose manifest is unreadable, stays too, and so
+  /// do those beyond `whole`, which do not count.
+  void prune(int64_t keep_last, const std::optional<Position>& whole = std::nullopt);
 
   /// Points `latest` and `best` where this checkpoint says. Writes nothing if they already do.
   void point_links_at(const Manifest& manifest);
@@ -69,6 +73,7 @@ class CheckpointStore {
   /// The last checkpoint that this store renamed into place.
   std::optional<Position> placed_;
   std::map<Position, Manifest> manifests_;
+  int64_t drafts_ = 0;
 };
 
 }  // namespace stint

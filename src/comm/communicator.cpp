@@ -20,9 +20,8 @@ void check_mpi(int status, const char* call) {
 }
 
 void all_reduce(const Communicator& ranks, void* values, int count, MPI_Datatype type, MPI_Op op) {
-  const WaitingForRanks waiting;
-  check_mpi(MPI_Allreduce(MPI_IN_PLACE, values, count, type, op, ranks.handle().comm),
-            "MPI_Allreduce");
+  complete("MPI_Iallreduce", MPI_Iallreduce, MPI_IN_PLACE, values, count, type, op,
+           ranks.handle().comm);
 }
 
 Communicator::Communicator(std::shared_ptr<const Handle> handle) : handle_(std::move(handle)) {
@@ -30,32 +29,26 @@ Communicator::Communicator(std::shared_ptr<const Handle> handle) : handle_(std::
   check_mpi(MPI_Comm_size(handle_->comm, &size_), "MPI_Comm_size");
 }
 
-void Communicator::barrier() const {
-  const WaitingForRanks waiting;
-  check_mpi(MPI_Barrier(handle_->comm), "MPI_Barrier");
-}
+void Communicator::barrier() const { complete("MPI_Ibarrier", MPI_Ibarrier, handle_->comm); }
 
 std::string Communicator::broadcast(std::string text, int root) const {
-  const WaitingForRanks waiting;
   int length = static_cast<int>(text.size());
-  check_mpi(MPI_Bcast(&length, 1, MPI_INT, root, handle_->comm), "MPI_Bcast");
+  complete("MPI_Ibcast", MPI_Ibcast, &length, 1, MPI_INT, root, handle_->comm);
   text.resize(length);
-  check_mpi(MPI_Bcast(text.data(), length, MPI_CHAR, root, handle_->comm), "MPI_Bcast");
+  complete("MPI_Ibcast", MPI_Ibcast, text.data(), length, MPI_CHAR, root, handle_->comm);
   return text;
 }
 
 std::vector<std::string> Communicator::gather(const std::string& text) const {
-  const WaitingForRanks waiting;
   const int length = static_cast<int>(text.size());
   std::vector<int> lengths(is_root() ? size_ : 0);
-  check_mpi(MPI_Gather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0, handle_->comm),
-            "MPI_Gather");
+  complete("MPI_Igather", MPI_Igather, &length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0,
+           handle_->comm);
   std::vector<int> offsets(lengths.size());
   std::exclusive_scan(lengths.begin(), lengths.end(), offsets.begin(), 0);
   std::string joined(std::reduce(lengths.begin(), lengths.end()), '\0');
-  check_mpi(MPI_Gatherv(text.data(), length, MPI_CHAR, joined.data(), lengths.data(),
-                        offsets.data(), MPI_CHAR, 0, handle_->comm),
-            "MPI_Gatherv");
+  complete("MPI_Igatherv", MPI_Igatherv, text.data(), length, MPI_CHAR, joined.data(),
+           lengths.data(), offsets.data(), MPI_CHAR, 0, handle_->comm);
   std::vector<std::string> texts;
   texts.reserve(lengths.size());
   for (size_t i = 0; i < lengths.size(); ++i)

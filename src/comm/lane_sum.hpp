@@ -44,6 +44,10 @@ class LaneSum {
   /// call of either method.
   std::span<float> reduce_scatter();
 
+  const std::vector<Buffer<float>>& gradients() const { return slots_; }
+  /// A flat vector that is free between steps.
+  std::span<float> scratch() const { return slots_[0].span(); }
+
  private:
   /// A subtree that one rank sums.
   struct Part {

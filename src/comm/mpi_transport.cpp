@@ -46,18 +46,14 @@ class MpiTransport final : public Transport {
   }
 
   void finish() override {
-    const WaitingForRanks waiting;
-    check_mpi(MPI_Waitall(count_of(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE),
-              "MPI_Waitall");
+    wait_for_all(requests_, "the exchange");
     requests_.clear();
   }
 
   void all_gather(std::span<float> buffer) override {
     if (size() == 1) return;
-    const WaitingForRanks waiting;
-    check_mpi(MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, buffer.data(),
-                            count_of(buffer.size() / size()), MPI_FLOAT, comm()),
-              "MPI_Allgather");
+    complete("MPI_Iallgather", MPI_Iallgather, MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, buffer.data(),
+             count_of(buffer.size() / size()), MPI_FLOAT, comm());
   }
 
   void merge(std::span<uint64_t> words) override {

@@ -8,7 +8,7 @@
 
 namespace stint {
 
-/// This process's place in the job. Constructing it starts MPI, once per process, and is
+/// This process's place in the job. Constructing it starts MPI unless that runs, and is
 /// collective. The destructor does not communicate: call `finish` or `abort`.
 class World {
  public:
@@ -56,11 +56,16 @@ struct Launcher {
 };
 
 /// Throws InputError if the launcher started several ranks but MPI did not join them, as plain
-/// `srun` does. Each would otherwise train alone, in one directory.
+/// `srun` does. Each would otherwise train alone, in one directory. Throws Error if mpirun is gone.
 void check_one_world(const Launcher& launcher, int world_size);
+
+/// The mpirun that was installed with the loaded MPI library, or else the one on PATH.
+std::string matching_mpirun();
 
 /// The start of a command that runs a program on `ranks` ranks of this machine.
 std::vector<std::string> local_mpirun(int64_t ranks);
+
+bool mpi_is_started();
 
 /// These two describe the MPI library that is loaded, which need not be the build's.
 std::string mpi_version();

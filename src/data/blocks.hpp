@@ -30,6 +30,17 @@ class Blocks {
     return blocks_[block].end - (ends_[block] - place);
   }
 
+  /// The same rows, with each block cut into pieces of `rows` from its start. 0 leaves them whole.
+  Blocks in_pieces(int64_t rows) const {
+    if (rows == 0) return *this;
+    Blocks pieces;
+    for (const Range block : blocks_) {
+      for (int64_t row = block.begin; row < block.end; row += rows)
+        pieces.add({row, std::min(block.end, row + rows)});
+    }
+    return pieces;
+  }
+
  private:
   std::vector<Range> blocks_;
   std::vector<int64_t> ends_;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include <vector>
 #include "data/schema.hpp"
 #include "io/file_system.hpp"
 
@@ -22,8 +23,19 @@ struct DataConfig {
   std::string target;
   std::string val_input;
   std::string val_target;
+  std::string target_path;
+  std::string val_target_path;
   std::string labels;
   std::string val_labels;
+  /// "auto", "natural" or "sorted".
+  std::string label_order = "auto";
+  std::vector<std::string> class_names;
+  std::optional<bool> raw_values;
+  std::optional<double> fill;
+  /// If set, the files hold tokens, and a sample is so many of them.
+  std::optional<int64_t> window;
+  /// "auto", or NumPy's name of an integer type.
+  std::string token_type = "auto";
   /// As `transforms_text` gives them. If `val_transforms` is empty, it follows from `transforms`.
   std::string transforms;
   std::string val_transforms;
@@ -53,6 +65,10 @@ struct DataRequest {
   bool validates_all = false;
   /// If so, transformed images stay bytes where they can. See `Schema::device_norms`.
   bool for_gpu = false;
+  std::optional<int64_t> ignore_label = std::nullopt;
+  /// Whether the loss takes targets from 0 to 1.
+  bool has_unit_targets = false;
+  bool shuffles = true;
 
   bool operator==(const DataRequest&) const = default;
 };

@@ -1,5 +1,6 @@
 #include "data/loader.hpp"
 
+#include <array>
 #include "base/keyed_random.hpp"
 
 namespace stint {
@@ -8,6 +9,17 @@ namespace {
 constexpr int kJobsPerWorker = 2;
 
 }  // namespace
+
+void check_vocabulary(const Batch& batch, int64_t vocabulary) {
+  if (batch.schema->window() == 0) return;
+  for (int64_t i = 0; i < batch.samples; ++i) {
+    const auto own = [&](size_t field) {
+      const int64_t bytes = batch.schema->fields[field].spec.bytes();
+      return batch.fields[field].span().subspan(i * bytes, bytes);
+    };
+    check_vocabulary(*batch.schema, batch.rows[i], std::array{own(0), own(1)}, vocabulary);
+  }
+}
 
 Loader::Loader(Dataset dataset, Sampler from, Range lanes, int workers)
     : dataset_(std::move(dataset)),
@@ -65,11 +77,12 @@ void Loader::fill(Job& job) const {
   std::vector<std::span<std::byte>> next(fields.size());
   for (size_t i = 0; i < fields.size(); ++i)
     next[i] = batch.fields[i].span().first(fields[i].spec.bytes());
+  batch.schema = &dataset_.source->schema();
   batch.samples = 0;
   batch.rows.clear();
   batch.skipped.clear();
   for (const int64_t index : job.indices) {
-    const int64_t row = dataset_.row(index);
+    const int64_t row = dataset_.row(index, job.epoch);
     try {
       dataset_.source->draw(
           row, make_key(Purpose::kTransform, cursor_.config().seed, job.epoch, row), next);

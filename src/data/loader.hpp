@@ -30,7 +30,12 @@ struct Batch {
   std::vector<Skip> skipped;
   /// A tensor for each field of the schema.
   std::vector<Buffer<std::byte>> fields;
+  /// Of the source, which outlives the batch.
+  const Schema* schema = nullptr;
 };
+
+/// The same check for each of its samples.
+void check_vocabulary(const Batch& batch, int64_t vocabulary);
 
 /// Reads the batches of one rank's lanes, in the order in which the rank uses them, step after step
 /// and epoch after epoch. It runs ahead on a copy of the sampler, so what is saved never counts a

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,12 +26,12 @@ inline constexpr size_t kMostClassNames = 100'000;
 struct Classes {
   /// 0 if the targets are not classes.
   int64_t count = 0;
-  /// Sorted, if the labels are strings. A name's class is its place here.
+  /// If the labels are strings. A name's class is its place here.
   std::vector<std::string> names;
 };
 
-/// For a label that is not an integer from 0 to `limit` - 1.
-std::string why_not_a_class(double label, int64_t limit);
+/// What an ignored label is, unless `--ignore-label` names another. It is PyTorch's.
+inline constexpr int64_t kDefaultIgnoredLabel = -100;
 
 /// One tensor of a sample. Integers keep an integer type, so they stay exact.
 struct Field {
@@ -38,6 +39,10 @@ struct Field {
   TensorSpec spec;
   /// Whether its first file stores integers, though another may have made it float32.
   bool is_integer = spec.dtype == DType::kInt32 || spec.dtype == DType::kInt64;
+  /// If it is stored as a picture could be, the value that would be white. Else 0.
+  float white = spec.dtype == DType::kUInt8 ? 255 : 0;
+  /// What its values are divided by, where they are taken as floats.
+  float divisor = white > 0 ? white : 1;
 };
 
 /// What every sample of a source consists of.
@@ -51,7 +56,16 @@ struct Schema {
   /// If there are any, the first input is bytes that the device is to normalise, channel by
   /// channel.
   std::vector<kernels::ChannelNorm> device_norms = {};
+  /// The integer target that does not count.
+  int64_t ignored_label = kDefaultIgnoredLabel;
+  /// Whether a target may be missing or padded. It is then `ignored_label`, or NaN.
+  bool may_lack_targets = false;
+  /// Set only for windows of tokens. It names the file and the offset of a row's token, where the
+  /// last target has the place after the last input.
+  std::function<std::string(int64_t row, int64_t place)> place_of_token = nullptr;
 
+  /// The tokens of a sample, or 0 for other data.
+  int64_t window() const { return place_of_token ? input().shape.front() : 0; }
   std::span<const Field> inputs() const { return std::span(fields).first(fields.size() - 1); }
   /// The first input, which is the one that transforms apply to.
   const TensorSpec& input() const { return fields.front().spec; }
@@ -61,6 +75,11 @@ struct Schema {
   /// "uint8 (28, 28) and float32 (3)"
   std::string inputs_text() const;
 };
+
+/// Throws InputError, naming its file and offset, for a token of a window that is not below
+/// `vocabulary`. `fields` are the row's. It does nothing for other data, or a vocabulary of 0.
+void check_vocabulary(const Schema& schema, int64_t row,
+                      std::span<const std::span<std::byte>> fields, int64_t vocabulary);
 
 /// The bytes of one sample, with no value counted as more than `widest` bytes.
 int64_t sample_bytes(std::span<const Field> fields, int64_t widest = sizeof(int64_t));

@@ -3,10 +3,13 @@
 #include <functional>
 #include <memory>
 
+#include <optional>
 #include "data/blocks.hpp"
 #include "data/schema.hpp"
 #include "data/stored_sample.hpp"
 #include "data/subset.hpp"
+
+#include "base/range.hpp"
 
 namespace stint {
 
@@ -47,8 +50,8 @@ struct WholeSample {
   std::vector<std::vector<std::byte>> fields;
 };
 
-/// For transforms, which take the first input and the target.
-StoredSample stored_sample(const Schema& schema, const std::shared_ptr<const WholeSample>& sample);
+/// The size of data that has no end.
+inline constexpr int64_t kEndless = int64_t{1} << 52U;
 
 /// The rows that one pass, of training or of validation, goes through.
 struct Dataset {
@@ -62,12 +65,27 @@ struct Dataset {
   /// Whether random transforms draw anew in each epoch.
   bool varies_by_epoch = false;
 
-  int64_t size() const { return blocks ? blocks->size() : subset.size(); }
-  int64_t row(int64_t index) const { return blocks ? blocks->row(index) : subset.row(index); }
+  /// If set, only so many of the rows are used, which are spread evenly.
+  std::optional<int64_t> most = std::nullopt;
+  /// Whether windows of tokens start at other offsets in each epoch. The source's row
+  /// `r + k * source->size()` is window `r`, moved on by `k` tokens as far as its file allows.
+  bool moves_windows = false;
+
+  int64_t size() const { return std::min(whole_size(), most.value_or(INT64_MAX)); }
+  int64_t whole_size() const { return blocks ? blocks->size() : subset.size(); }
+
+  int64_t row(int64_t index) const;
+
+  /// The same, with its window moved as that epoch has it.
+  int64_t row(int64_t index, int64_t epoch) const;
 };
 
 /// The same inputs, with zeros for targets. It is for data that has none.
 std::shared_ptr<const Source> with_blank_targets(std::shared_ptr<const Source> source,
                                                  TensorSpec target);
+
+/// The same samples, with NaN for each real target that equals `value`.
+std::shared_ptr<const Source> with_missing_targets(std::shared_ptr<const Source> source,
+                                                   float value);
 
 }  // namespace stint

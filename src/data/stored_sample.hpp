@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include <vector>
 #include "base/box.hpp"
 #include "stint/base/error.hpp"
 
@@ -19,13 +20,16 @@ inline ReadPart parts_of(const Shape& shape, std::span<const std::byte> values,
              const Box& box, std::span<std::byte> into) { copy_overlap(whole, values, box, into); };
 }
 
-/// One sample before its transforms, which read only what they need of it.
-struct StoredSample {
-  /// It may differ from sample to sample. The target's does not.
-  Shape input_shape;
-  ReadPart input;
-  ReadPart target;
+/// One field of a sample before its transforms, which read only what they need of it.
+struct StoredField {
+  /// Pictures may differ from the schema in size and in depth.
+  TensorSpec spec;
+  ReadPart read;
+  /// For those, the value that is white. Else 0.
+  float white = 0;
 };
+
+using StoredSample = std::vector<StoredField>;
 
 /// Bytes that were read but do not decode. A run may be allowed to skip some.
 class BadSample : public InputError {

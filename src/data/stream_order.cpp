@@ -1,10 +1,7 @@
 #include "data/stream_order.hpp"
 
-#include <fmt/format.h>
 #include "base/keyed_random.hpp"
 #include "data/permutation.hpp"
-
-#include "base/text.hpp"
 
 namespace stint {
 
@@ -40,18 +37,6 @@ int64_t StreamOrder::operator()(int64_t position) const {
   const Permutation inside(std::min(length, span.size() - first),
                            make_key(Purpose::kWindowOrder, config_.seed, epoch_, lane, first));
   return laid_out_.row(span.begin + first + inside(taken - first));
-}
-
-std::optional<std::string> StreamPlan::warning(const Blocks& blocks) const {
-  constexpr int64_t kEnoughBlocks = 64;
-  const int64_t block_rows = divide_up(blocks.size(), blocks.count());
-  const int64_t in_window = std::min(window_rows(), divide_up(blocks.size(), lanes)) / block_rows;
-  if (in_window >= kEnoughBlocks || block_rows == 1) return std::nullopt;
-  return fmt::format(
-      "a lane's shuffle window holds only {} of about {} rows. If the data is sorted, training "
-      "will suffer{}: `stint pack` shuffles it into small chunks, or raise --memory-budget",
-      counted(in_window, "block"), block_rows,
-      in_window < 3 ? ", and memory may exceed the budget" : "");
 }
 
 }  // namespace stint

@@ -40,9 +40,6 @@ struct StreamPlan {
   int64_t window_rows() const { return std::max<int64_t>(1, budget / 3 / lanes / row_bytes); }
   /// For the chunks of the other column, which is usually the labels.
   int64_t minor_bytes_per_lane(bool shuffled) const { return budget / lanes / (shuffled ? 8 : 32); }
-
-  /// Says so if windows hold too few blocks to shuffle sorted data.
-  std::optional<std::string> warning(const Blocks& blocks) const;
 };
 
 }  // namespace stint

@@ -9,10 +9,12 @@
 namespace stint {
 
 struct SplitRule {
-  /// "sample", "block" or "shard": what stays together.
+  /// "sample", "block" or "shard": what stays together. Or "tail", for the last rows.
   std::string by;
   double fraction;
   int64_t seed;
+  /// If so, a tail starts with a block.
+  bool keeps_blocks_whole = false;
 };
 
 /// The training and the validation side of a source's first `rows`. Each gets at least one unit.

@@ -21,13 +21,18 @@ class Buffer {
  public:
   explicit Buffer(int64_t size = 0) : Buffer(allocate_on_host(size * sizeof(T)), size) {}
   Buffer(Memory memory, int64_t size) : memory_(std::move(memory)), size_(size) {}
+  Buffer(Buffer&&) noexcept = default;
+  Buffer& operator=(Buffer&&) noexcept = default;
+  ~Buffer() = default;
 
   T* data() const { return static_cast<T*>(memory_.get()); }
   int64_t size() const { return size_; }
   std::span<T> span() const { return {data(), static_cast<size_t>(size_)}; }
+  /// Keeps the memory alive after the buffer.
+  const std::shared_ptr<void>& shared() const { return memory_; }
 
  private:
-  Memory memory_;
+  std::shared_ptr<void> memory_;
   int64_t size_;
 };
 

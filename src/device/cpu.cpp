@@ -1,6 +1,7 @@
 #include "device/cpu.hpp"
 
 #include <fmt/format.h>
+#include <omp.h>
 #include <sched.h>
 
 #include <fstream>
@@ -18,8 +19,8 @@ namespace {
 
 std::string vector_unit() {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) return "AVX-512";
-  return __builtin_cpu_supports("avx2") ? "AVX2" : "SSE";
+  if (floats_per_register() == 16) return "AVX-512";
+  return floats_per_register() == 8 ? "AVX2" : "SSE";
 #else
   return "baseline";
 #endif
@@ -40,6 +41,19 @@ void flush_denormals() {
   _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
   _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
 #endif
+}
+
+ComputeThreads::ComputeThreads(int count) : count_(count), outer_count_(omp_get_max_threads()) {
+  std::fegetenv(&outer_modes_);
+  omp_set_num_threads(count);
+#pragma omp parallel
+  flush_denormals();
+}
+
+ComputeThreads::~ComputeThreads() {
+#pragma omp parallel num_threads(count_)
+  std::fesetenv(&outer_modes_);
+  omp_set_num_threads(outer_count_);
 }
 
 std::string processor_kind() {

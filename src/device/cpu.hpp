@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cfenv>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -10,6 +11,21 @@ namespace stint {
 /// Treats denormal floats as zero on this thread and on those that it starts later. They are slow,
 /// and Adam's moments decay into them.
 void flush_denormals();
+
+/// Sets the number of OpenMP's threads, and flushes denormals on all of them, also those that run
+/// already. It undoes both at the end of the scope.
+class ComputeThreads {
+ public:
+  explicit ComputeThreads(int count);
+  ~ComputeThreads();
+  ComputeThreads(const ComputeThreads&) = delete;
+  ComputeThreads& operator=(const ComputeThreads&) = delete;
+
+ private:
+  int count_;
+  int outer_count_;
+  std::fenv_t outer_modes_{};
+};
 
 /// The CPU's model and widest vector unit, which decide the math libraries' kernels.
 std::string processor_kind();

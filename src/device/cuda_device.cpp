@@ -144,9 +144,10 @@ class CudaDevice final : public Device {
                 cudaFreeHost(pinned);
               }};
     }
-    check_cuda(cudaMalloc(&memory, room), job.c_str());
-    Memory owned(memory, [](void* own) { cudaFree(own); });
-    zero_bytes(memory, room);
+    if (gpu_allocator == nullptr) check_cuda(cudaMalloc(&memory, room), job.c_str());
+    Memory owned = gpu_allocator != nullptr ? gpu_allocator(room, gpu_index())
+                                            : Memory(memory, [](void* own) { cudaFree(own); });
+    zero_bytes(owned.get(), room);
     synchronise();
     return owned;
   }

@@ -19,6 +19,9 @@ struct GpuList {
 /// Throws Error if there is a driver, but it cannot list them.
 GpuList list_gpus();
 
+/// If it is set, GPUs take their memory from this instead of from CUDA. It throws OutOfMemory.
+inline Memory (*gpu_allocator)(size_t bytes, int index) = nullptr;
+
 /// Makes it the calling thread's GPU, for libtorch too.
 std::unique_ptr<Device> open_gpu(int index);
 

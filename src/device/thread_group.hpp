@@ -64,4 +64,13 @@ STINT_HOST_DEVICE void raise_flag(uint64_t* flag) {
 #endif
 }
 
+/// Raises a count that other threads may raise too.
+STINT_HOST_DEVICE void add_one(uint64_t* count) {
+#ifdef __CUDA_ARCH__
+  atomicAdd(reinterpret_cast<unsigned long long*>(count), 1ULL);
+#else
+  __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
+#endif
+}
+
 }  // namespace stint::kernels

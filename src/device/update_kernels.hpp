@@ -72,6 +72,13 @@ struct RangeSums {
   }
 };
 
+/// What a step's sums are multiplied by, once its real counts are known. Both are exactly 1 unless
+/// something was left out.
+struct StepFactors {
+  double gradient;
+  double statistics;
+};
+
 /// Finds the norm of the gradient times `unscale`, and the factor that also clips it to `limit`.
 struct ClipScale {
   static constexpr int kGroupSize = 1;
@@ -82,6 +89,7 @@ struct ClipScale {
   double limit;
   double* norm;
   float* scale;
+  const StepFactors* factors = nullptr;
 
   static int64_t items() { return 1; }
 
@@ -89,8 +97,9 @@ struct ClipScale {
   STINT_HOST_DEVICE void operator()(int64_t /*item*/, ThreadGroup /*alone*/) const {
     double total = 0;
     for (int64_t i = 0; i < tensors; ++i) total += squares[i];
-    *norm = unscale * std::sqrt(total);
-    *scale = static_cast<float>(unscale * std::min(1.0, limit / (*norm + 1e-6)));
+    const double factor = factors != nullptr ? unscale * factors->gradient : unscale;
+    *norm = factor * std::sqrt(total);
+    *scale = static_cast<float>(factor * std::min(1.0, limit / (*norm + 1e-6)));
   }
 };
 
@@ -124,6 +133,7 @@ struct Update {
   float gradient_scale;
   /// If set, it takes the place of `gradient_scale`.
   const float* clipped_scale;
+  const StepFactors* factors = nullptr;
 
   int64_t items() const { return target.count; }
 
@@ -132,8 +142,10 @@ struct Update {
     if (*target.skip != 0) return;
     const OwnedRange range = target.ranges[item];
     TensorStep step = target.steps[range.tensor];
+    const StepFactors by = factors != nullptr ? *factors : StepFactors{1, 1};
     step.adam.moments.gradient_scale = step.lamb.moments.gradient_scale = step.sgd.gradient_scale =
-        clipped_scale != nullptr ? *clipped_scale : gradient_scale;
+        clipped_scale != nullptr ? *clipped_scale
+                                 : static_cast<float>(gradient_scale * by.gradient);
     float* g = target.gradient + range.elements.begin;
     float* w = target.weights + range.elements.begin;
     float* m = slots[0] != nullptr ? slots[0] + range.own_begin : nullptr;
@@ -152,7 +164,8 @@ struct Update {
     } else if (step.rule == Rule::kMomentum) {
       group.for_each(all, [=, s = step.sgd](int64_t i) { momentum_element(s, g[i], w[i], m[i]); });
     } else if (step.rule == Rule::kAdd) {
-      group.for_each(all, [=](int64_t i) { w[i] += g[i]; });
+      group.for_each(all,
+                     [=, f = static_cast<float>(by.statistics)](int64_t i) { w[i] += f * g[i]; });
     }
   }
 };

@@ -120,6 +120,26 @@ struct CopyUnlessSkipped {
   }
 };
 
+/// Moves an exponential average towards the weights.
+struct MovingAverage {
+  static constexpr int kGroupSize = kWideGroup;
+
+  const float* weights;
+  float* average;
+  int64_t size;
+  float share;
+  const uint64_t* skip;
+
+  int64_t items() const { return divide_up(size, kChunk); }
+
+  template <typename ThreadGroup>
+  STINT_HOST_DEVICE void operator()(int64_t item, ThreadGroup group) const {
+    if (*skip != 0) return;
+    group.for_each(chunk(item, size),
+                   [w = weights, a = average, s = share](int64_t i) { a[i] += s * (w[i] - a[i]); });
+  }
+};
+
 /// Writes `share` of what a lane changed in each running statistic, and flags those whose change is
 /// not finite.
 struct StatisticChanges {

@@ -20,6 +20,7 @@ class Descriptor {
   }
 
   bool valid() const { return descriptor_ >= 0; }
+  int release() { return std::exchange(descriptor_, -1); }
   int get() const { return descriptor_; }
 
  private:

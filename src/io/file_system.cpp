@@ -25,15 +25,24 @@ std::string FileSystem::read_text(const Path& path, int64_t limit) {
 }
 
 std::string FileSystem::read_note(const Path& path) {
-  std::string text;
-  failure_of([&] { text = read_text(path, 4096); });
-  return text;
+  try {
+    return read_text(path, 4096);
+  } catch (const Error& error) {
+    rethrow_if_passing(error);
+    return "";
+  }
+}
+
+void FileSystem::write(const Path& path, const std::function<void(WritableFile&)>& fill) {
+  with_retries([&] {
+    const auto file = create(path);
+    fill(*file);
+    file->finish();
+  });
 }
 
 void FileSystem::write_text(const Path& path, std::string_view text) {
-  const auto file = create(path);
-  file->append(bytes_of(text));
-  file->sync();
+  write(path, [&](WritableFile& file) { file.append(bytes_of(text)); });
 }
 
 void FileSystem::make_directories(const Path& path) {

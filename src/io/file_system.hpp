@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "base/checksum.hpp"
+#include "io/passing_errors.hpp"
 
 namespace stint {
 
@@ -21,6 +23,13 @@ class WritableFile {
   virtual void append(Bytes bytes) = 0;
   /// Makes the contents durable, though not the file's name. May run beside `append`.
   virtual void sync() = 0;
+  /// Nothing may follow it. BeeGFS moves no open file to another directory.
+  virtual void close() {}
+
+  void finish() {
+    sync();
+    close();
+  }
 };
 
 class ReadableFile {
@@ -35,7 +44,9 @@ class ReadableFile {
 enum class FileKind { kMissing, kFile, kDirectory, kSymlink, kOther };
 
 /// The operations on a run directory, behind an interface so that a test can cut the power between
-/// any two. Thread-safe. Failures throw Error, naming the operation and the path.
+/// any two. Thread-safe. Failures throw Error, naming the operation and the path. A PassingError
+/// has been tried again already, except one from a file that is being written: nobody knows then
+/// what the file holds, so write it anew.
 class FileSystem {
  public:
   virtual ~FileSystem() = default;
@@ -50,10 +61,13 @@ class FileSystem {
 
   /// Empties the file if it exists.
   virtual std::unique_ptr<WritableFile> create(const Path& path) = 0;
+  /// Of a file that exists.
+  virtual std::unique_ptr<WritableFile> extend(const Path& path) = 0;
   /// Succeeds if it exists. Never makes a parent: a fenced owner must not bring its directory back.
   virtual void make_directory(const Path& path) = 0;
+  /// Succeeds if that very link exists.
   virtual void make_link(const Path& target, const Path& link) = 0;
-  /// Atomic. Replaces a file, a symlink or an empty directory.
+  /// Atomic. Replaces a file or a symlink, and on some file systems an empty directory.
   virtual void rename(const Path& from, const Path& to) = 0;
   /// Removes a file, a symlink or an empty directory. Succeeds if it is missing.
   virtual void remove(const Path& path) = 0;
@@ -65,10 +79,11 @@ class FileSystem {
   Path follow_link(Path path);
   /// Refuses a file larger than `limit` bytes before it allocates.
   std::string read_text(const Path& path, int64_t limit);
-  /// A file of a few words. Empty if it is missing, unreadable or long. It is opened anew each
+  /// A file of a few words. Empty if it is missing, forbidden or long. It is opened anew each
   /// time, which is what makes NFS fetch it again.
   std::string read_note(const Path& path);
-  /// Creates, writes and syncs.
+  /// Creates, fills, syncs and closes. After a PassingError it calls `fill` again.
+  void write(const Path& path, const std::function<void(WritableFile&)>& fill);
   void write_text(const Path& path, std::string_view text);
   /// Makes the missing parents too, durably.
   void make_directories(const Path& path);
@@ -78,6 +93,34 @@ class FileSystem {
 
 /// The operating system's file system.
 FileSystem& posix_file_system();
+
+/// These follow symlinks. Unlike the standard library's, they try again after a PassingError.
+bool leads_anywhere(const Path& path);
+bool is_folder(const Path& path);
+bool is_plain_file(const Path& path);
+
+/// With its symlinks followed, as far as it exists. A failure that does not pass is an InputError.
+Path real_path(const Path& path);
+
+/// What changes when a file is replaced or written to.
+struct FileStamp {
+  uint64_t device;
+  uint64_t inode;
+  int64_t size;
+  int64_t nanoseconds;
+
+  bool operator==(const FileStamp&) const = default;
+};
+
+/// Nothing if it is missing.
+std::optional<FileStamp> stamp_of(const Path& path);
+
+/// Keeps a file readable under its path in this process, even after another job has removed it.
+/// Returns false if too many are held.
+bool hold_file(const Path& path);
+void release_held_files();
+/// For a reader that does not go through `posix_file_system`.
+Path readable_path(const Path& path);
 
 /// Reads a whole file in pieces of bounded size.
 template <typename Visit>

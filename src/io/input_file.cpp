@@ -10,6 +10,7 @@ auto with_input_errors(const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
+    rethrow_if_passing(error);
     throw InputError(error.what());
   }
 }

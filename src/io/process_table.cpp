@@ -22,6 +22,40 @@ std::string first_line(const std::string& path) {
   return line;
 }
 
+/// In a file whose lines are a name and a number. 0 if it is not there.
+int64_t figure_in(const std::string& path, const std::string& name) {
+  std::ifstream file(path);
+  int64_t figure = 0;
+  for (std::string word; file >> word;) {
+    if (word == name && file >> figure) break;
+  }
+  return figure;
+}
+
+struct ControlGroup {
+  std::string folder;
+  /// Of version 1.
+  bool is_old;
+};
+
+/// This process's own, and those that hold it.
+std::vector<ControlGroup> control_groups(const std::string& controller) {
+  std::vector<ControlGroup> found;
+  std::ifstream groups("/proc/self/cgroup");
+  // Each line is ID:CONTROLLERS:PATH. Version 2 names no controller.
+  for (std::string line; std::getline(groups, line);) {
+    const std::vector<std::string> fields = split(line, ':');
+    if (fields.size() != 3) continue;
+    const bool is_old = !fields[1].empty();
+    if (is_old && std::ranges::count(split(fields[1], ','), controller) == 0) continue;
+    for (std::filesystem::path group = fields[2];; group = group.parent_path()) {
+      found.push_back({"/sys/fs/cgroup/" + (is_old ? controller : "") + group.string(), is_old});
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return found;
+}
+
 /// Process IDs are unique only within one boot and one namespace.
 std::string process_space() {
   std::error_code error;
@@ -55,6 +89,15 @@ bool catches(int64_t pid, int signal) {
   return false;
 }
 
+/// Empty while the process is inside `exec`.
+std::string command_line(int64_t pid) { return first_line(fmt::format("/proc/{}/cmdline", pid)); }
+
+/// Between `fork` and the end of `exec`, a child still has its parent's signal handlers.
+bool runs_own_program(int64_t pid, int64_t parent) {
+  const std::string own = command_line(pid);
+  return !own.empty() && own != command_line(parent);
+}
+
 }  // namespace
 
 int nearest_ancestor(const std::vector<std::string>& names) {
@@ -64,6 +107,34 @@ int nearest_ancestor(const std::vector<std::string>& names) {
       return static_cast<int>(pid);
   }
   return 0;
+}
+
+std::optional<int64_t> cpu_quota() {
+  std::optional<int64_t> least;
+  for (const auto& [folder, is_old] : control_groups("cpu")) {
+    const auto limits = split(is_old ? first_line(folder + "/cpu.cfs_quota_us") + " " +
+                                           first_line(folder + "/cpu.cfs_period_us")
+                                     : first_line(folder + "/cpu.max"),
+                              ' ');
+    const int64_t quota = parse_integer(limits.front()).value_or(0);
+    const int64_t period = parse_integer(limits.back()).value_or(0);
+    if (quota > 0 && period > 0) least = std::min(quota / period, least.value_or(INT64_MAX));
+  }
+  return least;
+}
+
+int64_t memory_room() {
+  int64_t room = 1024 * figure_in("/proc/meminfo", "MemAvailable:");
+  for (const auto& [folder, is_old] : control_groups("memory")) {
+    const auto limit =
+        parse_integer(first_line(folder + (is_old ? "/memory.limit_in_bytes" : "/memory.max")));
+    if (!limit) continue;
+    // The rest of its usage is the page cache, which gives way.
+    const std::string usage = folder + "/memory.stat";
+    room = std::min(room, *limit - figure_in(usage, is_old ? "total_rss" : "anon") -
+                              figure_in(usage, is_old ? "total_shmem" : "shmem"));
+  }
+  return room;
 }
 
 int64_t peak_resident_bytes() {
@@ -89,14 +160,16 @@ bool process_has_ended(const std::string& identity) {
   return status.state == "Z" || status.start_time != parts[2];
 }
 
-std::vector<int> own_kind_below(int parent, int signal) {
+std::vector<int> children_that_catch(int parent, int signal) {
   std::vector<int> found;
-  std::error_code gone;
   for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
     const int64_t pid = parse_integer(entry.path().filename().string()).value_or(0);
-    if (pid > 0 && status_of(pid).parent == std::to_string(parent) &&
-        std::filesystem::equivalent(entry.path() / "exe", "/proc/self/exe", gone) &&
-        catches(pid, signal)) {
+    if (pid <= 0 || status_of(pid).parent != std::to_string(parent)) continue;
+    if (!runs_own_program(pid, parent)) continue;
+    if (first_line(fmt::format("/proc/{}/comm", pid)) == "hydra_pmi_proxy") {
+      std::ranges::copy(children_that_catch(static_cast<int>(pid), signal),
+                        std::back_inserter(found));
+    } else if (catches(pid, signal)) {
       found.push_back(static_cast<int>(pid));
     }
   }

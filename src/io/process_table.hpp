@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,14 @@ int nearest_ancestor(const std::vector<std::string>& names);
 /// This process's peak memory use, which includes libraries and shared data.
 int64_t peak_resident_bytes();
 
-/// The children of `parent` that run this very program and have a handler for `signal`.
-std::vector<int> own_kind_below(int parent, int signal);
+/// How many whole CPUs the quotas of this process's control groups allow, if they set any.
+std::optional<int64_t> cpu_quota();
+
+/// The bytes of memory that the machine, and this process's control groups, have left.
+int64_t memory_room();
+
+/// The children of a process that have installed a handler of their own for the signal. Those of
+/// MPICH's proxy count in its place.
+std::vector<int> children_that_catch(int parent, int signal);
 
 }  // namespace stint

@@ -17,7 +17,7 @@ struct TensorRef {
   std::string name;
   TensorSpec spec;
   std::span<std::byte> bytes;
-  /// A constant that is saved for PyTorch's sake, and never loaded. It need not be finite.
+  /// A constant that need not be finite, and that a file of weights may lack.
   bool fixed = false;
 
   static TensorRef of_floats(std::string name, Shape shape, std::span<float> values) {
@@ -30,8 +30,24 @@ struct TensorRef {
   }
 };
 
+using SafetensorsMetadata = std::map<std::string, std::string>;
+
+/// A tensor of a file, in any type that safetensors has.
+struct StoredTensor {
+  std::string name;
+  /// Such as "F32".
+  std::string dtype;
+  Shape shape;
+};
+
 /// The start of a safetensors file. The tensors' bytes follow it, in order and with no gaps.
-std::string safetensors_header(const std::vector<TensorRef>& tensors);
+std::string safetensors_header(const std::vector<TensorRef>& tensors,
+                               const SafetensorsMetadata& metadata = {});
+std::string safetensors_header_for(const std::vector<StoredTensor>& tensors,
+                                   const SafetensorsMetadata& metadata = {});
+
+/// The size of one value. Throws for an unknown type.
+int64_t element_bytes(const std::string& dtype);
 
 /// Reads a safetensors file. Every size and offset is checked when it is opened.
 class SafetensorsReader {
@@ -48,11 +64,17 @@ class SafetensorsReader {
   SafetensorsReader(FileSystem& files, const Path& path);
 
   const std::map<std::string, Entry>& entries() const { return entries_; }
+  const SafetensorsMetadata& metadata() const { return metadata_; }
+
+  /// From an offset within the tensor.
+  void read_bytes(const std::string& name, int64_t offset, std::span<std::byte> into) const {
+    file_->read(entries_.at(name).bytes.begin + offset, into);
+  }
 
   /// Reads from element `first` on. F16, BF16 and F64 are converted.
   void read_floats(const std::string& name, int64_t first, std::span<float> into) const;
-  /// Fills a tensor whose name, type and shape the file has.
-  void read_exactly(const TensorRef& tensor) const;
+  /// Fills a tensor of that entry's shape, converting from any type of number.
+  void read(const std::string& name, const TensorRef& into) const;
 
  private:
   void read_header();
@@ -60,6 +82,7 @@ class SafetensorsReader {
   Path path_;
   std::unique_ptr<ReadableFile> file_;
   std::map<std::string, Entry> entries_;
+  SafetensorsMetadata metadata_;
 };
 
 }  // namespace stint

@@ -54,10 +54,10 @@ std::string event(double time, int64_t step, Field field, const std::string& con
 
 }  // namespace
 
-std::string opening(double time) {
+std::string opening(double time, int64_t step) {
   const std::string status_is_start = integer_field(1, 1);
   return event(time, 0, kFileVersion, "brain.Event:2") +
-         event(time, 0, kSessionLog, status_is_start);
+         event(time, step, kSessionLog, status_is_start);
 }
 
 std::string scalars(double time, int64_t step, const Scalars& values) {

@@ -10,8 +10,8 @@ namespace stint::event_file {
 
 using Scalars = std::vector<std::pair<std::string, double>>;
 
-/// The first records of a file. They tell a loader to forget the steps of all earlier files.
-std::string opening(double time);
+/// The first records of a file. They tell a loader to forget earlier files from `step` on.
+std::string opening(double time, int64_t step);
 std::string scalars(double time, int64_t step, const Scalars& values);
 
 }  // namespace stint::event_file

@@ -4,23 +4,24 @@
 #include <nlohmann/json.hpp>
 
 #include <cmath>
-#include <set>
-#include "objective/objective.hpp"
 
 namespace stint {
 
-bool improves(const std::string& metric, double value, std::optional<double> best) {
+bool Criterion::improves(double value, std::optional<double> best) const {
   if (!std::isfinite(value)) return false;
-  return !best || (lower_is_better(metric) ? value < *best : value > *best);
+  return !best || (lower_is_better ? value < *best : value > *best);
 }
 
 void History::add(EpochMetrics epoch) {
-  if (const auto found = epoch.find(metric_); found != epoch.end()) {
+  if (const auto found = epoch.find(criterion_.metric); found != epoch.end()) {
     ++epochs_since_best_;
-    if (improves(metric_, found->second, best_)) {
+    if (criterion_.improves(found->second, best_)) {
       best_ = found->second;
       epochs_since_best_ = 0;
     }
+  }
+  for (const auto& [name, value] : epoch) {
+    if (names_.insert(name).second) csv_ = {};
   }
   epochs_.push_back(std::move(epoch));
 }
@@ -32,31 +33,32 @@ void History::start_comparing_afresh() {
 }
 
 std::string History::csv() const {
-  std::set<std::string> names;
-  for (const EpochMetrics& epoch : epochs_) {
-    for (const auto& [name, value] : epoch) names.insert(name);
+  for (auto& [text, done] = csv_; done < epochs_.size(); ++done) {
+    const EpochMetrics& epoch = epochs_[done];
+    text += std::to_string(done + 1);
+    for (const std::string& name : names_)
+      text += epoch.contains(name) ? fmt::format(",{:.6g}", epoch.at(name)) : ",";
+    text += '\n';
   }
-  std::string text = "epoch";
-  for (const std::string& name : names) text += "," + name;
-  for (size_t i = 0; i < epochs_.size(); ++i) {
-    text += fmt::format("\n{}", i + 1);
-    for (const std::string& name : names)
-      text += epochs_[i].contains(name) ? fmt::format(",{:.6g}", epochs_[i].at(name)) : ",";
-  }
-  return text + "\n";
+  std::string header = "epoch";
+  for (const std::string& name : names_) header += "," + name;
+  return header + "\n" + csv_.text;
 }
 
-Json History::save() const {
-  Json epochs = Json::array();
-  for (const EpochMetrics& epoch : epochs_) {
-    Json& fields = epochs.emplace_back(Json::object());
-    for (const auto& [name, value] : epoch) fields[name] = real_to_json(value);
+std::string History::json() const {
+  if (epochs_.empty() && is_optional_) return "null";
+  for (auto& [text, done] = json_; done < epochs_.size(); ++done) {
+    Json fields = Json::object();
+    for (const auto& [name, value] : epochs_[done]) fields[name] = real_to_json(value);
+    text += (done > 0 ? ",\n  " : "\n  ") + json_text(fields);
   }
-  return {{"compared_from", compared_from_}, {"epochs", std::move(epochs)}};
+  return fmt::format(R"({{"compared_from": {}, "epochs": [{}]}})", compared_from_, json_.text);
 }
+
+Json History::save() const { return parse_json(json()); }
 
 void History::restore(const Json& state) {
-  *this = History(metric_);
+  *this = History(criterion_, is_optional_);
   for (const Json& fields : state.at("epochs")) {
     EpochMetrics epoch;
     for (const auto& item : fields.items()) epoch[item.key()] = real_from_json(item.value());
@@ -66,33 +68,29 @@ void History::restore(const Json& state) {
 }
 
 bool BestCheckpoint::offer(const Position& position, const EpochMetrics& metrics) {
-  const auto found = metrics.find(metric_);
+  const auto found = metrics.find(criterion_.metric);
   if (found == metrics.end() ||
-      !improves(metric_, found->second, best_ ? std::optional(best_->value) : std::nullopt)) {
+      !criterion_.improves(found->second, best_ ? std::optional(best_->value) : std::nullopt)) {
     return false;
   }
   best_ = {position, found->second};
   return true;
 }
 
-void BestCheckpoint::saved(const Position& position) {
-  if (best_ && best_->position == position) committed_ = best_;
-}
-
-void BestCheckpoint::forget_unsaved(const Position& now) {
-  if (best_ && best_->position != now) best_ = committed_;
-}
-
 Json BestCheckpoint::save() const {
   if (!best_) return nullptr;
-  return {{"metric", metric_}, {"value", best_->value}, {"checkpoint", best_->position.name()}};
+  return {{"metric", criterion_.metric},
+          {"mode", criterion_.lower_is_better ? "min" : "max"},
+          {"value", best_->value},
+          {"checkpoint", best_->position.name()}};
 }
 
 void BestCheckpoint::restore(const Json& state) {
   clear();
-  if (state.is_null() || state.at("metric") != metric_) return;
+  if (state.is_null() || state.at("metric") != criterion_.metric) return;
+  if (state.contains("mode") && (state["mode"] == "min") != criterion_.lower_is_better) return;
   if (const auto position = Position::parse(state.at("checkpoint").get<std::string>())) {
-    best_ = committed_ = Entry{*position, real_from_json(state.at("value"))};
+    best_ = Entry{*position, real_from_json(state.at("value"))};
   }
 }
 

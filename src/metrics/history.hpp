@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "base/stateful.hpp"
 #include "checkpoint/position.hpp"
 
@@ -13,15 +14,21 @@ namespace stint {
 /// An epoch's figures by name, such as `val_loss`.
 using EpochMetrics = std::map<std::string, double>;
 
-/// Whether `value` of the named metric beats `best`. NaN beats nothing, and a tie keeps the
-/// earlier.
-bool improves(const std::string& metric, double value, std::optional<double> best);
+/// What decides which epoch is the best.
+struct Criterion {
+  std::string metric;
+  bool lower_is_better = true;
 
-/// The metrics of every whole epoch.
+  /// NaN beats nothing, and a tie keeps the earlier.
+  bool improves(double value, std::optional<double> best) const;
+};
+
+/// The metrics of every whole epoch, or of every validation.
 class History final : public Stateful {
  public:
-  /// `metric` is the one that decides which epoch is best.
-  explicit History(std::string metric) : metric_(std::move(metric)) {}
+  /// One that `is_optional` saves nothing while it is empty.
+  explicit History(Criterion criterion, bool is_optional = false)
+      : criterion_(std::move(criterion)), is_optional_(is_optional) {}
 
   void add(EpochMetrics epoch);
   /// Compares later epochs only with each other, as when the validation data has changed.
@@ -29,14 +36,26 @@ class History final : public Stateful {
 
   /// One line per epoch, for people and spreadsheets.
   std::string csv() const;
+  /// `json_text(save())`. Like `csv`, it formats only the epochs that are new since the last call.
+  std::string json() const;
+  const Criterion& criterion() const { return criterion_; }
+  std::optional<double> best() const { return best_; }
   int64_t epochs_since_best() const { return epochs_since_best_; }
 
   Json save() const override;
   void restore(const Json& state) override;
 
  private:
-  std::string metric_;
+  Criterion criterion_;
+  bool is_optional_;
   std::vector<EpochMetrics> epochs_;
+  std::set<std::string> names_;
+  /// Of the first epochs.
+  struct Text {
+    std::string text;
+    size_t epochs = 0;
+  };
+  mutable Text csv_, json_;
   int64_t compared_from_ = 0;
   std::optional<double> best_;
   int64_t epochs_since_best_ = 0;
@@ -50,25 +69,20 @@ class BestCheckpoint final : public Stateful {
     double value;
   };
 
-  explicit BestCheckpoint(std::string metric) : metric_(std::move(metric)) {}
+  explicit BestCheckpoint(Criterion criterion) : criterion_(std::move(criterion)) {}
 
   const std::optional<Entry>& get() const { return best_; }
   /// Returns whether the checkpoint about to be saved at `position` is the new best.
   bool offer(const Position& position, const EpochMetrics& metrics);
-  /// Call it when a save is committed.
-  void saved(const Position& position);
-  /// Goes back to the last best that was committed, unless the best is the save now to be made.
-  void forget_unsaved(const Position& now);
-  void clear() { best_ = committed_ = std::nullopt; }
+  void clear() { best_.reset(); }
 
   Json save() const override;
-  /// A best by another metric is forgotten.
+  /// A best by another criterion is forgotten.
   void restore(const Json& state) override;
 
  private:
-  std::string metric_;
+  Criterion criterion_;
   std::optional<Entry> best_;
-  std::optional<Entry> committed_;
 };
 
 }  // namespace stint

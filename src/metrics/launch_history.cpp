@@ -8,8 +8,7 @@ LaunchHistory LaunchHistory::read(FileSystem& files, const Path& run_directory) 
   LaunchHistory history;
   if (!files.exists(run_directory / kMetricsFile)) return history;
   double began = 0;
-  for_each_record(*files.open(run_directory / kMetricsFile), [&](const Json& record,
-                                                                 std::string_view) {
+  const auto note = [&](const Json& record, std::string_view) {
     const auto event = field_of<std::string>(record, "event");
     if (event == "start") {
       if (history.launches++ == 0)
@@ -17,7 +16,10 @@ LaunchHistory LaunchHistory::read(FileSystem& files, const Path& run_directory) 
       history.ranks = field_of<int64_t>(record, "ranks");
       history.job_id = field_of<std::string>(record, "job_id");
       history.on_gpus = field_of<std::string>(record, "device") == "cuda";
+      history.epoch_samples = field_of<int64_t>(record, "epoch_samples");
       history.stop.reset();
+      for (const char* name : {"resumed_from", "resume"})
+        history.resumed_from.insert(field_of<std::string>(record, name));
       began = field_of<double>(record, "allocated_since");
       const Json predecessor = record.value("predecessor", Json());
       history.note_alive(field_of<double>(predecessor, "allocated_since"),
@@ -29,11 +31,42 @@ LaunchHistory LaunchHistory::read(FileSystem& files, const Path& run_directory) 
     } else if (event == "epoch" && !record.contains("partial")) {
       history.epoch = field_of<int64_t>(record, "epoch");
     }
+    history.note_results(event, record);
+    if (event != "log" && record.contains("tokens")) history.note_tokens(record);
     history.has_saved |= event == "checkpoint";
-    if (event != "checkpoint") history.step = field_of<int64_t>(record, "step");
     history.note_alive(began, field_of<double>(record, "time"));
-  });
+  };
+  // Of the steps, only the last ones tell anything.
+  const auto file = files.open(run_directory / kMetricsFile);
+  for_each_record(*file, note, file->size() - (1 << 20));
   return history;
+}
+
+void LaunchHistory::note_results(const std::string& event, const Json& record) {
+  constexpr size_t kMostKept = 1000;
+  const auto at = field_of<int64_t>(record, "step");
+  // What a launch with other settings computed tells nothing, until a checkpoint has those.
+  if (event == "start" || event == "checkpoint") has_unsaved_change_ = record.contains("changed");
+  if (has_unsaved_change_ && event == "start") {
+    lane_digests.clear();
+    losses.clear();
+  }
+  if (event == "audit" && record.value("equal", Json()) == false && !differs_at) differs_at = at;
+  if (has_unsaved_change_) return;
+  if (event == "lane") lane_digests[at] = field_of<std::string>(record, "digest");
+  if (event == "step" && record.value("loss", Json()).is_number()) losses[at] = record["loss"];
+  if (lane_digests.size() > kMostKept) lane_digests.erase(lane_digests.begin());
+  if (losses.size() > kMostKept) losses.erase(losses.begin());
+}
+
+void LaunchHistory::note_tokens(const Json& record) {
+  const auto take = [&](const char* name, std::optional<double>& into) {
+    if (record.value(name, Json()).is_number()) into = record[name].get<double>();
+  };
+  take("tokens_per_sec", tokens_per_sec);
+  has_validated_perplexity_ |= record.contains("val_perplexity");
+  take(has_validated_perplexity_ ? "val_perplexity" : "perplexity", perplexity);
+  if (!perplexity) take("train_perplexity", perplexity);
 }
 
 void LaunchHistory::note_alive(double began, double seen) {

@@ -17,8 +17,13 @@ inline constexpr const char* kMetricsFile = "metrics.jsonl";
 
 /// Calls `visit` with each whole record of a metrics file, and its line. Torn lines are passed
 /// over.
+/// It may pass over the `step` records that lie before the byte `steps_from`.
 void for_each_record(const ReadableFile& file,
-                     const std::function<void(const Json&, std::string_view)>& visit);
+                     const std::function<void(const Json&, std::string_view)>& visit,
+                     int64_t steps_from = 0);
+/// The same for those that end after the byte `from`.
+void for_each_late_record(const ReadableFile& file, int64_t from,
+                          const std::function<void(const Json&)>& visit);
 
 /// The file is the user's to edit, so a field of another type counts as missing.
 template <typename T>
@@ -61,11 +66,13 @@ class MetricsLog final : public Stateful {
   /// Writes a new file through `fill`, and puts it in place.
   void replace(const std::function<void(WritableFile&)>& fill);
   void rewrite_after_failure();
+  void sync_once();
 
   FileSystem* files_ = nullptr;
   Path path_;
   Path draft_path_;
   int64_t next_sequence_ = 0;
+  bool has_lost_history_ = false;
   std::optional<TensorBoardLog> tensorboard_;
 
   std::mutex mutex_;

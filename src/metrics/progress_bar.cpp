@@ -19,6 +19,7 @@ namespace {
 /// mpirun, and `srun --unbuffered`, give each rank a terminal of their own wherever their output
 /// goes, so under a launcher it is the launcher's output that counts.
 Descriptor open_terminal(bool under_launcher) {
+  if (log::is_redirected()) return Descriptor(::open("/dev/null", O_WRONLY | O_CLOEXEC));
   if (::isatty(STDOUT_FILENO) == 0 || environment("TERM").value_or("dumb") == "dumb")
     return Descriptor();
   const int writer = under_launcher && !environment("SLURM_PTY_PORT")

@@ -14,7 +14,9 @@ namespace stint {
 class TensorBoardLog {
  public:
   /// An empty `log_dir` means the run's own folder.
-  TensorBoardLog(FileSystem& files, const Path& run_directory, const Path& log_dir);
+  /// `keeps_earlier` spares their files for good, for a run that has lost its `metrics.jsonl`.
+  TensorBoardLog(FileSystem& files, const Path& run_directory, const Path& log_dir,
+                 bool keeps_earlier);
 
   void add(const Json& record);
 

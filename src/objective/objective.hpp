@@ -6,7 +6,6 @@
 #include <algorithm>
 #include "base/named.hpp"
 #include "data/loader.hpp"
-#include "device/score_kernels.hpp"
 
 namespace stint {
 
@@ -15,15 +14,15 @@ struct LossConfig {
   double label_smoothing = 0;
   double huber_delta = 1;
   std::string target_transform = "none";
+  std::optional<int64_t> ignore_label = std::nullopt;
+  std::vector<double> class_weights = {};
+  /// "auto", "first" or "last": where a sample's output has its classes.
+  std::string class_axis = "auto";
 };
 
 /// What a loss takes and what can be measured beside it. Its arithmetic is the back end's.
 struct Objective {
-  /// What the device counts for each batch, which the metrics are made from.
-  enum class Counts { kNothing, kLabelPlaces, kRightSides, kErrors };
-
   TargetKind targets;
-  Counts counts;
   /// Names from `all_metrics`. The first is reported by default.
   std::vector<std::string> metrics = {};
   /// The flags of `LossConfig` that apply to it.
@@ -42,23 +41,12 @@ struct Objective {
 Named<Objective>& objectives();
 const Objective& objective_of(const LossConfig& loss);
 
-/// Throws InputError, naming the row, for a target outside the loss's range.
+/// Throws InputError, naming the row, for a target outside the loss's range, or for a missing one
+/// that the loss cannot leave out.
 void check_targets(const LossConfig& loss, const Schema& schema, const Batch& batch);
 
-/// A metric is the mean of one number for each sample, or for each batch.
-struct Metric {
-  std::string_view name;
-  bool lower_is_better;
-  /// If so, it needs one target for each sample.
-  bool is_per_batch;
-  /// Over one batch.
-  double (*sum)(const kernels::Score&);
-};
-
-std::span<const Metric> all_metrics();
-/// The place in `all_metrics`, or its size.
-size_t metric_index(std::string_view name);
-/// For `val_NAME` or `train_NAME`. A model's own metric is judged by how its name ends.
-bool lower_is_better(std::string_view name);
+/// The first row of the batch that has a missing target, or one of these labels.
+std::optional<int64_t> row_with_missing_target(const Schema& schema, const Batch& batch,
+                                               std::span<const int64_t> labels);
 
 }  // namespace stint

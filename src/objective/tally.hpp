@@ -2,9 +2,10 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "base/stateful.hpp"
-#include "objective/objective.hpp"
+#include "device/score_kernels.hpp"
 
 namespace stint {
 
@@ -12,45 +13,44 @@ namespace stint {
 /// order of their batches.
 struct Tally {
   int64_t samples = 0;
+  /// Those that had a target that counts.
   int64_t batches = 0;
-  double loss = 0;
-  /// In the order of `all_metrics`.
-  std::array<double, 16> sums{};
-  /// Of a model's own metrics, over the samples.
-  std::array<double, kernels::kMostOwnMetrics> own{};
+  kernels::Mean loss{};
+  kernels::Mean log_loss{};
+  /// In samples: one with several targets, such as a label for each pixel, counts by its share.
+  kernels::Counts counts{};
+  /// Batches whose highest target had the highest output, or one of the five highest.
+  double best_first = 0;
+  double best_in_five = 0;
+  std::array<kernels::Mean, kernels::kMostOwnMetrics> own{};
+  /// Kept only while a metric needs them, so they may cover fewer samples than the other sums.
+  std::vector<kernels::ClassCounts> classes = {};
+  int64_t samples_in_classes = 0;
 
   /// Of one batch.
-  static Tally of(const kernels::Score& score, const Objective& objective);
+  static Tally of(const kernels::Score& score);
 
-  Tally& operator+=(const Tally& other) {
-    samples += other.samples;
-    batches += other.batches;
-    loss += other.loss;
-    for (size_t i = 0; i < sums.size(); ++i) sums[i] += other.sums[i];
-    for (size_t i = 0; i < own.size(); ++i) own[i] += other.own[i];
-    return *this;
-  }
-
-  /// NaN if there are no samples.
-  double mean_loss() const { return loss / static_cast<double>(samples); }
-  double mean(std::string_view metric) const;
+  Tally& operator+=(const Tally& other);
 };
 
 /// The running totals of one pass over the training or the validation data.
 class Meter final : public Stateful {
  public:
-  void add(const Tally& tally) { total_ += tally; }
+  void add(const Tally& tally);
   void add_seconds(double seconds) { seconds_ += seconds; }
 
   const Tally& total() const { return total_; }
   double seconds() const { return seconds_; }
 
   Json save() const override;
+  /// A sum that the state lacks becomes NaN, unless nothing was counted yet.
   void restore(const Json& state) override;
 
  private:
   Tally total_;
   double seconds_ = 0;
+  /// Whether the total is from a checkpoint that has no counts, and so stands for them by samples.
+  bool lacks_counts_ = false;
 };
 
 }  // namespace stint

@@ -17,6 +17,8 @@ struct ScheduleConfig {
   int64_t warmup_steps = 0;
   int64_t decay_epochs = 30;
   double decay_factor = 0.1;
+  double min_lr = 0;
+  std::optional<int64_t> decay_steps = std::nullopt;
 };
 
 /// Where a run ends. Both are 0 if only time bounds it.
@@ -37,6 +39,10 @@ class Schedule final : public Stateful {
   /// For the step that follows `steps` steps and `epochs` whole epochs.
   double rate(int64_t steps, int64_t epochs) const;
 
+  Horizon horizon() const { return horizon_; }
+
+  /// Throws InputError if a run that ends at `end` would go on after the rate has reached 0.
+  void check_reaches(Horizon end) const;
   /// What is odd about following this curve in a run that ends at `end`.
   std::optional<std::string> warning(Horizon end) const;
 

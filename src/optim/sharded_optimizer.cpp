@@ -60,11 +60,21 @@ ShardedOptimizer::ShardedOptimizer(Device& device, const OptimizerConfig& config
   while (slots_.size() < slot_names_.size()) slots_.push_back(device.buffer<float>(own));
 }
 
-const kernels::TensorStep* ShardedOptimizer::send_steps(double lr, const std::vector<bool>& used) {
+const kernels::TensorStep* ShardedOptimizer::send_steps(const UpdateRequest& request,
+                                                        const std::vector<bool>& used) {
   for (size_t i = 0; i < updates_.size(); ++i) {
+    steps_[i] = {};
+    if (!used[i]) continue;
+    if (request.groups != nullptr) {
+      if (const int group = request.groups->group_of[i]; group >= 0) {
+        const auto& [config, lr] = request.groups->groups[group];
+        steps_[i] = tensor_step(config, lr, updates_[i] + 1, config.weight_decay.value_or(0));
+      }
+      continue;
+    }
     const bool spared = config_.no_bias_decay && layout_.segments()[i].shape.size() < 2;
     const double decay = spared ? 0 : config_.weight_decay.value_or(0);
-    steps_[i] = used[i] ? tensor_step(config_, lr, updates_[i] + 1, decay) : kernels::TensorStep{};
+    steps_[i] = tensor_step(config_, request.lr, updates_[i] + 1, decay);
   }
   uploader_.send(std::as_writable_bytes(std::span(steps_)));
   return reinterpret_cast<const kernels::TensorStep*>(uploader_.take());
@@ -74,14 +84,14 @@ void ShardedOptimizer::update(const UpdateRequest& request, const std::vector<bo
   const int64_t tensors = std::ssize(updates_);
   const double unscale = 1 / request.loss_scale;
   const kernels::UpdateTarget target{
-      ranges_.data(), ranges_.size(),          send_steps(request.lr, used),
+      ranges_.data(), ranges_.size(),          send_steps(request, used),
       request.skip,   request.gradient.data(), request.weights.data()};
-  kernels::Update kernel{target, {}, static_cast<float>(unscale), nullptr};
+  kernels::Update kernel{target, {}, static_cast<float>(unscale), nullptr, request.factors};
   for (size_t slot = 0; slot < slots_.size(); ++slot) kernel.slots[slot] = slots_[slot].data();
   if (norms_ && config_.clip_grad_norm) {
     device_.run(kernels::ClipScale{norms_->squares({request.gradient}).data(), tensors, unscale,
                                    *config_.clip_grad_norm, request.gradient_norm,
-                                   clipped_scale_.data()});
+                                   clipped_scale_.data(), request.factors});
     kernel.clipped_scale = clipped_scale_.data();
   }
   device_.run(kernel);
@@ -138,15 +148,17 @@ void ShardedOptimizer::load_pieces(FileSystem& file_system, const std::vector<Pa
 
 Json ShardedOptimizer::save() const {
   Json updates = Json::object();
-  for (size_t i = 0; i < updates_.size(); ++i) updates[layout_.segments()[i].name] = updates_[i];
+  for (size_t i = 0; i < updates_.size(); ++i)
+    append_field(updates, layout_.segments()[i].name, updates_[i]);
   return {{"updates", updates}};
 }
 
 void ShardedOptimizer::restore(const Json& state) {
-  for (size_t i = 0; i < updates_.size(); ++i) {
-    // A parameter that was frozen has no saved count.
-    updates_[i] = count_from_json(state.at("updates").value(layout_.segments()[i].name, Json(0)));
-  }
+  std::map<std::string, int64_t> saved;
+  for (const auto& item : state.at("updates").items())
+    saved[item.key()] = count_from_json(item.value());
+  // A parameter that was frozen has no saved count.
+  for (size_t i = 0; i < updates_.size(); ++i) updates_[i] = saved[layout_.segments()[i].name];
 }
 
 }  // namespace stint

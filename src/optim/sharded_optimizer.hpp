@@ -23,6 +23,9 @@ struct UpdateRequest {
   /// With clipping, this receives the norm of the unclipped gradient.
   double* gradient_norm = nullptr;
   double loss_scale = 1;
+  const kernels::StepFactors* factors = nullptr;
+  /// On the host. If set, these take the place of `lr` and the config.
+  const ParameterGroups* groups = nullptr;
 };
 
 /// Updates one shard of the flat weights, and holds optimizer state for that shard only. As a
@@ -62,7 +65,8 @@ class ShardedOptimizer final : public Stateful {
   };
 
   std::vector<Piece> pieces_of(size_t slot) const;
-  const kernels::TensorStep* send_steps(double lr, const std::vector<bool>& used);
+  const kernels::TensorStep* send_steps(const UpdateRequest& request,
+                                        const std::vector<bool>& used);
 
   Device& device_;
   OptimizerConfig config_;

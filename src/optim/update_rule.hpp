@@ -22,6 +22,18 @@ struct OptimizerConfig {
   std::optional<double> clip_grad_norm = std::nullopt;
 };
 
+/// Settings that differ between parameters, and from step to step.
+struct ParameterGroups {
+  struct Group {
+    OptimizerConfig config;
+    double lr;
+  };
+
+  std::vector<Group> groups;
+  /// For each parameter of the layout. One with -1 is left alone.
+  std::vector<int> group_of;
+};
+
 OptimizerConfig with_defaults(OptimizerConfig config);
 
 std::vector<std::string> optimizer_names();

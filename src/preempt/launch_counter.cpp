@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <random>
 #include "base/text.hpp"
 #include "preempt/slurm.hpp"
 
@@ -26,6 +27,8 @@ std::optional<int64_t> count_at(FileSystem& files, const Path& path, const std::
   const auto fields = split(files.read_note(path), ' ');
   return fields.front() == furthest ? parse_integer(fields.back()) : std::nullopt;
 }
+
+std::string job_mark() { return "job-" + own_job_id() + "-"; }
 
 }  // namespace
 
@@ -52,8 +55,8 @@ void clear_launch_count(CheckpointStore& store) {
 }
 
 bool launch_is_open(FileSystem& files, const Path& run_directory) {
-  return files.exists(run_directory / kLaunchesFile) && !recorded_failure(files, run_directory) &&
-         !is_queued(files, run_directory);
+  return Position::parse(split(files.read_note(run_directory / kLaunchesFile), ' ').front())
+      .has_value();
 }
 
 bool count_requeue(FileSystem& files, const Path& run_directory, int64_t limit) {
@@ -80,16 +83,27 @@ std::optional<std::string> recorded_failure(FileSystem& files, const Path& run_d
   return text.substr(kFailurePrefix.size());
 }
 
+bool mark_job_as_failed(FileSystem& files, const Path& run_directory) {
+  const Path link = run_directory / kFailedJobLink;
+  const std::string own = fmt::format("{}{}", job_mark(), std::random_device()());
+  if (!failure_of([&] { files.make_link(own, link); })) return true;
+  bool is_first = true;
+  failure_of([&] { is_first = !files.exists(link); });
+  return is_first;
+}
+
 bool record_lasting_failure(FileSystem& files, const Path& run_directory,
                             const std::string& reason) {
-  const Path link = run_directory / kFailedJobLink;
-  if (failure_of([&] { files.make_link("job-" + own_job_id(), link); })) return !files.exists(link);
+  if (!mark_job_as_failed(files, run_directory)) return false;
   failure_of([&] { record_failure(files, run_directory, reason); });
   return true;
 }
 
 bool has_lasting_failure(FileSystem& files, const Path& run_directory) {
-  return files.read_link(run_directory / kFailedJobLink) == Path("job-" + own_job_id());
+  return files.read_link(run_directory / kFailedJobLink)
+      .value_or("")
+      .native()
+      .starts_with(job_mark());
 }
 
 void record_queued(FileSystem& files, const Path& run_directory) {

@@ -31,6 +31,10 @@ void clear_requeue_count(FileSystem& files, const Path& run_directory);
 void record_failure(FileSystem& files, const Path& run_directory, const std::string& reason);
 std::optional<std::string> recorded_failure(FileSystem& files, const Path& run_directory);
 
+/// Tells the batch script that another launch in this job would fail alike. It never throws, and
+/// returns false if another rank has done so first.
+bool mark_job_as_failed(FileSystem& files, const Path& run_directory);
+
 /// Like `record_failure`, for any rank that is about to abort the job over an error that another
 /// launch would meet again. The launcher's exit code may then be a killed rank's, so this also
 /// tells the batch script. Returns false if another rank has done so first.

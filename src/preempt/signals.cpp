@@ -29,6 +29,18 @@ void install_signal_handlers() {
   for (const int number : {SIGPIPE, SIGXFSZ}) ::sigaction(number, &action, nullptr);
 }
 
+ScopedSignalHandlers::ScopedSignalHandlers() {
+  for (const StopSignal& signal : kStopSignals)
+    ::sigaction(signal.number, nullptr, &outer_[signal.number]);
+  for (const int number : {SIGPIPE, SIGXFSZ}) ::sigaction(number, nullptr, &outer_[number]);
+  first_signal = 0;
+  install_signal_handlers();
+}
+
+ScopedSignalHandlers::~ScopedSignalHandlers() {
+  for (const auto& [number, action] : outer_) ::sigaction(number, &action, nullptr);
+}
+
 void restore_default_signals() {
   for (const StopSignal& signal : kStopSignals) std::signal(signal.number, SIG_DFL);
   std::signal(SIGPIPE, SIG_DFL);

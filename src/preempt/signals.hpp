@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csignal>
+#include <map>
 #include <string_view>
 
 namespace stint {
@@ -18,6 +19,18 @@ inline constexpr std::array<StopSignal, 4> kStopSignals{
 /// From now on a stop signal only sets a flag, however often it comes. A closed pipe or a limit on
 /// file size becomes an error of the write that met it. Safe to call before libraries are set up.
 void install_signal_handlers();
+
+/// The same until the end of the scope, for a library. It forgets any earlier signal.
+class ScopedSignalHandlers {
+ public:
+  ScopedSignalHandlers();
+  ~ScopedSignalHandlers();
+  ScopedSignalHandlers(const ScopedSignalHandlers&) = delete;
+  ScopedSignalHandlers& operator=(const ScopedSignalHandlers&) = delete;
+
+ private:
+  std::map<int, struct sigaction> outer_;
+};
 
 /// For a command that has nothing to save, and may simply die.
 void restore_default_signals();

@@ -17,19 +17,32 @@ std::optional<double> time_from(std::string_view text) {
   return time > 0 ? time : std::nullopt;
 }
 
-void ask_squeue(SlurmJob& job) {
-  ProgramOptions options{.timeout = 10, .hide_errors = true};
-  options.environment.insert(options.environment.begin(), "SLURM_TIME_FORMAT=%s");
-  const auto answer =
-      run_program({"squeue", "--noheader", "--jobs", job.id, "--format", "%S %e"}, options);
-  if (!answer || answer->code != 0) return;
-  const auto times = split(trim(answer->output), ' ');
+void ask_for_times(SlurmJob& job) {
+  const auto lines = ask_squeue({"--jobs", job.id, "--format", "%S %e"}, 10);
+  if (!lines || lines->empty()) return;
+  const auto times = split(lines->front(), ' ');
   if (times.size() != 2) return;
   job.start_time = time_from(times[0]);
   if (job.end_time <= unix_time()) job.end_time = time_from(times[1]);
 }
 
 }  // namespace
+
+std::optional<std::vector<std::string>> ask_squeue(std::vector<std::string> arguments,
+                                                   double timeout) {
+  ProgramOptions options{.timeout = timeout, .hide_errors = true};
+  std::erase_if(options.environment, [](const std::string& entry) {
+    return entry.starts_with("SQUEUE_") || entry.starts_with("SLURM_TIME_FORMAT=");
+  });
+  options.environment.emplace_back("SLURM_TIME_FORMAT=%s");
+  // With --all, hidden partitions show too.
+  arguments.insert(arguments.begin(), {"squeue", "--noheader", "--all"});
+  const auto answer = run_program(arguments, options);
+  if (!answer || answer->code != 0) return std::nullopt;
+  std::vector<std::string> lines = split(answer->output, '\n');
+  std::erase(lines, "");
+  return lines;
+}
 
 std::string own_job_id() {
   const auto array = environment_integer("SLURM_ARRAY_JOB_ID");
@@ -43,7 +56,7 @@ SlurmJob SlurmJob::detect() {
   SlurmJob job{own_job_id(), time_from(environment("SLURM_JOB_START_TIME").value_or("")),
                time_from(environment("SLURM_JOB_END_TIME").value_or(""))};
   // An end that has passed was moved since, or was inherited from the job that submitted this one.
-  if (!job.id.empty() && (!job.start_time || job.end_time <= unix_time())) ask_squeue(job);
+  if (!job.id.empty() && (!job.start_time || job.end_time <= unix_time())) ask_for_times(job);
   return job;
 }
 

@@ -2,8 +2,17 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace stint {
+
+/// A batch script or `--ranks` that can launch the ranks again sets this to how often it has.
+inline constexpr const char* kRestartsVariable = "STINT_RESTARTS_MADE";
+
+/// The lines that squeue prints for these arguments, with none of the user's filters. Times are
+/// Unix times. Nothing if it fails, or is not there.
+std::optional<std::vector<std::string>> ask_squeue(std::vector<std::string> arguments,
+                                                   double timeout);
 
 /// `SlurmJob::id`, without asking Slurm for the rest.
 std::string own_job_id();

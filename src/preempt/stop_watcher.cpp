@@ -48,11 +48,13 @@ uint64_t StopWatcher::poll(double now, double save_seconds) {
   uint64_t reasons = StopReasons::of_signal();
   longest_step_ = std::max(longest_step_, now - last_poll_);
   last_poll_ = now;
-  const double reserve = (kSafetyFactor * (longest_step_ + (2 * save_seconds))) + kSecondsToExit;
+  // The second step's time is for the lane that the next launch audits.
+  const double reserve = (kSafetyFactor * 2 * (longest_step_ + save_seconds)) + kSecondsToExit;
   if (deadline_ && now + reserve >= *deadline_) reasons |= StopReasons::kTimeLimit;
   if (!stop_file_.empty() && now >= next_look_) {
     next_look_ = now + kSecondsBetweenLooks;
-    if (files_.exists(stop_file_)) reasons |= StopReasons::kStopFileFound;
+    // A failing disk shows in the next save, on all ranks.
+    failure_of([&] { reasons |= files_.exists(stop_file_) ? StopReasons::kStopFileFound : 0; });
   }
   return reasons;
 }

@@ -14,9 +14,11 @@ namespace stint {
 class ConfigBuilder {
  public:
   void add_file(const Path& path);
-  /// Relative paths in the map start at the folder of `file`.
-  void add_map(const Json& map, const Path& file);
+  /// Relative paths in the map start at the folder of `file`. Those that Stint has written itself
+  /// are not expanded.
+  void add_map(const Json& map, const Path& file, bool is_users = true);
   void add_flag(const Option& option, const std::string& value);
+  void add_words(const Option& option, const std::vector<std::string>& words);
 
   /// Checks each value, and how they go together.
   TrainConfig build() const;
@@ -28,6 +30,7 @@ class ConfigBuilder {
     /// "--lr", or "run.yaml: lr"
     std::string origin;
     int layer;
+    bool expands = false;
   };
 
   void add(const Option& option, Setting setting);

@@ -24,6 +24,10 @@ std::string config_file_text(const TrainConfig& config) {
     if (is_model_file(setting_text(settings[flag])))
       settings[flag] = copy_name(flag, settings[flag]);
   }
+  return own_config_text(settings);
+}
+
+std::string own_config_text(const Json& settings) {
   return std::string(kHeading) + yaml_text(settings);
 }
 

@@ -8,6 +8,7 @@
 #include "base/range.hpp"
 #include "base/text.hpp"
 #include "device/cpu.hpp"
+#include "io/process_table.hpp"
 #include "run/config_file.hpp"
 #include "run/options.hpp"
 
@@ -41,14 +42,27 @@ int64_t share_of_cores(const World& world) {
   std::vector<uint64_t> cores = allowed_cores();
   const int64_t own = count_bits(cores);
   world.node().merge_bits(cores);
-  return world.all().min(
-      std::max<int64_t>(1, std::min(own, count_bits(cores) / world.node().size())));
+  const int64_t shared = std::min(count_bits(cores), cpu_quota().value_or(INT64_MAX));
+  return world.all().min(std::max<int64_t>(1, std::min(own, shared / world.node().size())));
+}
+
+Json first_choices(const World& world, const TrainConfig& config) {
+  const int64_t cores = share_of_cores(world);
+  return {{"batch-size", config.batch_size},
+          {"grad-accum", config.grad_accum},
+          {"global-batch-size", config.global_batch_size.value_or(
+                                    world.all().size() * config.grad_accum * config.batch_size)},
+          {"threads", config.threads.value_or(cores)}};
 }
 
 void plan_lanes_and_threads(const World& world, FileSystem& files, const Json* saved,
                             TrainConfig& config) {
-  // A launch that was killed before its first checkpoint has left its choices in config.yaml.
-  const auto on_disk = [&] { return json_text(read_own_config(files, config.run_dir)); };
+  // A launch that was killed before its first checkpoint has left its choices.
+  const auto on_disk = [&] {
+    const std::string note = files.read_note(Path(config.run_dir) / kLanesFile);
+    const Json own = read_own_config(files, config.run_dir);
+    return own.empty() && !note.empty() ? note : json_text(own);
+  };
   const Json earlier = saved != nullptr ? *saved : parse_json(world.all().from_root(on_disk));
   if (!config.global_batch_size) {
     const auto global = count_in(earlier, "global-batch-size");

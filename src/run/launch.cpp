@@ -8,10 +8,12 @@
 #include "comm/gpu_choice.hpp"
 #include "preempt/launch_counter.hpp"
 #include "preempt/slurm.hpp"
+#include "run/lane_plan.hpp"
 #include "run/launch_log.hpp"
 #include "run/model_files.hpp"
 #include "run/options.hpp"
 #include "run/restored_run.hpp"
+#include "run/rewind.hpp"
 #include "run/yaml.hpp"
 #include "train/limits.hpp"
 #include "train/trainer.hpp"
@@ -22,8 +24,8 @@ namespace {
 /// The steps of one launch, in order. Until the run is set up, nothing but the lock is written.
 class Launch {
  public:
-  Launch(const World& world, TrainConfig config)
-      : world_(world), ranks_(world.all()), given_(std::move(config)) {}
+  Launch(const World& world, TrainConfig config, const LoadData& load)
+      : world_(world), ranks_(world.all()), load_(load), given_(std::move(config)) {}
 
   ExitCode run() {
     set_up();
@@ -32,12 +34,23 @@ class Launch {
       return ExitCode::kFinished;
     }
     const Phase phase("preparing the run directory");
-    ranks_.on_root([&] { directory_->repair(plan_->recovery); });
+    ranks_.on_root([&] {
+      make_rewind(files_, directory_->store(), config(), plan_->recovery);
+      directory_->repair(plan_->recovery);
+    });
     return run_->finished ? confirm_finished() : train();
   }
 
-  void end_in_order() {
-    if (directory_) directory_->end_in_order();
+  /// Collective. A launch that has lost its directory meets errors that are only consequences.
+  void check_still_owner() const {
+    if (directory_) ranks_.on_root([&] { directory_->check_still_owner(); });
+  }
+
+  void end_in_order(ExitCode code) {
+    // srun exits 1 for its own failures too, which are worth another launch.
+    if (code == ExitCode::kFailure && ranks_.is_root() && !own_job_id().empty())
+      mark_job_as_failed(files_, given_.run_dir);
+    if (directory_) directory_->end_in_order(code);
     if (transport_) transport_->close();
   }
 
@@ -64,7 +77,7 @@ class Launch {
   std::string place_in_run() const {
     if (!is_training_) return "in the trial at the start";
     const int64_t step = state().progress.step;
-    return epoch_needs_closing(config(), state())
+    return step_needs_closing(config(), state())
                ? fmt::format("in the validation after step {}", step)
                : fmt::format("in step {}", step + 1);
   }
@@ -99,16 +112,16 @@ class Launch {
       });
       ranks_.on_root([&] { check_run_directory_path(files_, given_.run_dir); });
       if (!given_.dry_run)
-        directory_ =
-            std::make_unique<RunDirectory>(ranks_, files_, given_, allocation_, stop_if_signalled);
+        directory_ = std::make_unique<RunDirectory>(
+            ranks_, files_, given_, first_choices(world_, given_), allocation_, stop_if_signalled);
     });
     const auto load = [&](DataRequest request) {
       if (directory_) request.index_folder = directory_->path() / "index";
-      return load_run_data(world_, request, stop_if_signalled);
+      return load_(request);
     };
     plan_ = std::make_unique<const RunPlan>(plan_run(world_, transport_->device(), given_, load));
     run_ = std::make_unique<RestoredRun>(ranks_, *plan_, *transport_);
-    describe_run(*plan_, state(), *transport_);
+    describe_run(*plan_, state(), run_->trial, *transport_);
   }
 
   void learn_allocation() {
@@ -129,8 +142,8 @@ class Launch {
       directory_->store().make_way(kMetricsFile);
     }
     state().metrics.open(files_, directory_->path(), directory_->private_path(), keep_provisional);
-    state().metrics.mirror_to_tensorboard(config().log_dir);
     record_start(*plan_, state(), ranks_.size(), allocation_, *directory_);
+    state().metrics.mirror_to_tensorboard(config().log_dir);
   }
 
   /// Changes nothing, unless the launch that reached the limit was killed before it recorded that.
@@ -176,16 +189,23 @@ class Launch {
     std::optional<Position> committed;
     if (plan_->recovery.checkpoint) committed = plan_->recovery.checkpoint->manifest.position;
     const TimelineScope timeline(state.device.make_timeline());
-    const SaveTarget target{files_, directory_->store(), directory_->path(),
+    const SaveTarget target{files_,
+                            directory_->store(),
+                            directory_->path(),
                             [&] { return directory_->lost(); },
-                            [&] { directory_->check_still_owner(); }};
+                            [&] { directory_->check_still_owner(); },
+                            [&](const LiveProgress& live) { directory_->show(live); }};
+    RunRecord record = plan_->record;
+    record.class_axis = run_->trial.class_axis;
+    const bool goes_on = committed && (plan_->resets & kAnyChange) == 0 && !plan_->recovery.rewound;
     std::unique_ptr<Checkpointer> checkpointer;
     std::unique_ptr<Trainer> trainer;
     ranks_.agree([&] {
-      checkpointer = std::make_unique<Checkpointer>(
-          ranks_, config(), target, state, plan_->record.text(), committed, earlier_kills());
+      checkpointer = std::make_unique<Checkpointer>(ranks_, config(), target, state, record.text(),
+                                                    committed, earlier_kills());
       trainer = std::make_unique<Trainer>(ranks_, transport, config(), plan_->data, target, state,
-                                          *checkpointer, deadline_);
+                                          *checkpointer, deadline_,
+                                          goes_on ? plan_->history : LaunchHistory());
     });
     const Phase phase("training");
     is_training_ = true;
@@ -228,6 +248,7 @@ class Launch {
 
   const World& world_;
   const Communicator& ranks_;
+  const LoadData& load_;
   FileSystem& files_ = posix_file_system();
   /// Null in a dry run.
   std::unique_ptr<RunDirectory> directory_;
@@ -242,15 +263,45 @@ class Launch {
 
 }  // namespace
 
+void check_ranks_agree(const Communicator& ranks, const TrainConfig& config) {
+  const Json own = parse_json(json_text(settings_of(config)));
+  const Json first = parse_json(ranks.broadcast(json_text(own)));
+  ranks.agree([&] {
+    if (config.ranks && *config.ranks != ranks.size()) {
+      throw InputError(
+          fmt::format("--ranks is {}, but the launcher started {}: give only one of them",
+                      *config.ranks, ranks.size()));
+    }
+    for (const auto& item : own.items()) {
+      const Json other = first.value(item.key(), Json());
+      if (other == item.value()) continue;
+      throw InputError(
+          fmt::format("ranks were started with different settings: --{} is {} on rank 0 and {} on "
+                      "rank {}. Give every rank the same command, config and working directory",
+                      item.key(), setting_text(other), setting_text(item.value()), ranks.rank()));
+    }
+  });
+}
+
 ExitCode launch(const World& world, TrainConfig config) {
-  Launch steps(world, std::move(config));
+  return launch_with(world, std::move(config), [&](const DataRequest& request) {
+    return load_run_data(world, request, stop_if_signalled);
+  });
+}
+
+ExitCode launch_with(const World& world, TrainConfig config, const LoadData& load) {
+  Launch steps(world, std::move(config), load);
   try {
     const ExitCode code = steps.run();
-    steps.end_in_order();
+    steps.end_in_order(code);
     return code;
-  } catch (const AgreedError&) {
+  } catch (const AgreedError& error) {
     steps.abort_on_sticky_error();
-    steps.end_in_order();
+    const std::exception_ptr lost = error.code() == ExitCode::kRunDirectory
+                                        ? nullptr
+                                        : failure_of([&] { steps.check_still_owner(); });
+    steps.end_in_order(lost ? ExitCode::kRunDirectory : error.code());
+    if (lost) std::rethrow_exception(lost);
     throw;
   }
 }
@@ -259,6 +310,8 @@ RunChecker::RunChecker() { log::silence(); }
 
 bool RunChecker::is_finished(const TrainConfig& config) {
   check_run_directory_path(posix_file_system(), config.run_dir);
+  // Only running a script would tell, and its limits may have been raised.
+  if (config.is_script()) return false;
   // A login node has no GPU.
   const auto transport = open_transport(solo_.world, "cpu");
   const RunPlan plan =

@@ -10,7 +10,8 @@
 namespace stint {
 
 /// Logs what is about to be trained, and warns of what is odd about it.
-void describe_run(const RunPlan& plan, const RunState& state, const Transport& transport);
+void describe_run(const RunPlan& plan, const RunState& state, const Trial& trial,
+                  const Transport& transport);
 
 void record_start(const RunPlan& run, RunState& state, int ranks, const Allocation& allocation,
                   const RunDirectory& directory);

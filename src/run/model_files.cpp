@@ -21,7 +21,7 @@ Json find_model_files(const Communicator& ranks, TrainConfig& config) {
   for (const auto& [flag, path] : model_flags(config)) {
     if (!is_model_file(*path)) continue;
     const Path copy = Path(config.run_dir) / copy_name(flag, *path);
-    if (ranks.any(!std::filesystem::exists(*path) && std::filesystem::exists(copy))) {
+    if (ranks.any(!leads_anywhere(*path) && leads_anywhere(copy))) {
       log::info("{} is gone, so the run's own copy is used", *path);
       *path = copy;
     }
@@ -42,9 +42,7 @@ void copy_model_files(FileSystem& files, CheckpointStore& store, const TrainConf
     const Path copy = Path(config.run_dir) / name;
     if (files.exists(copy) && !may_replace) continue;
     const auto original = files.open(*path);
-    if (std::filesystem::is_regular_file(copy) &&
-        checksum_of(*files.open(copy)) == checksum_of(*original))
-      continue;
+    if (is_plain_file(copy) && checksum_of(*files.open(copy)) == checksum_of(*original)) continue;
     store.make_way(name);
     store.publish(name, *original);
   }

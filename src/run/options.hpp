@@ -22,16 +22,14 @@ enum class Role {
 
 /// How an option bears on others. These are bits of one word.
 enum Trait : uint32_t {
-  /// Naming it in `--allow-change` allows other data.
+  /// Naming it in `--allow-change` allows other data on the sides that it is for.
   kNamesData = 1U << 0U,
-  /// The same, but only if it has changed itself.
-  kChoosesRows = 1U << 1U,
   /// It decides which rows are for validation.
-  kSplits = 1U << 2U,
+  kSplits = 1U << 1U,
   /// Only a new run acts on it.
-  kOnlyAtStart = 1U << 3U,
+  kOnlyAtStart = 1U << 2U,
   /// Naming it in `--allow-change` makes its resets, even if it has not changed.
-  kResetsWhenNamed = 1U << 4U,
+  kResetsWhenNamed = 1U << 3U,
 };
 
 /// All that a resume knows of an option.
@@ -46,6 +44,21 @@ struct ResumeRule {
   uint32_t traits;
   /// An option that it is resolved from. If that changes and is allowed to, so is this one.
   std::string follows;
+
+  /// Bits of `Leeway`: what a change to it does to the data's identity.
+  uint32_t leeway = 0;
+
+  ResumeRule with_leeway(uint32_t bits) const {
+    ResumeRule rule = *this;
+    rule.leeway = bits;
+    return rule;
+  }
+
+  ResumeRule following(const char* leader) const {
+    ResumeRule rule = *this;
+    rule.follows = leader;
+    return rule;
+  }
 
   bool has(Trait trait) const { return (traits & trait) != 0; }
 };
@@ -64,6 +77,9 @@ struct Option {
   std::function<void(TrainConfig&, const Json& value, const Path& base)> set;
   /// Null if the option is unset. `set` takes any other result back.
   std::function<Json(const TrainConfig&)> get;
+
+  /// Whether this value of it is the path of a file or a folder.
+  bool is_path(const Json& value) const;
 };
 
 /// The one table behind the flags, the config file, the help, and the checks on a resume.
@@ -78,6 +94,9 @@ std::string with_dashes(std::string name);
 
 /// Every option's value, by name.
 Json settings_of(const TrainConfig& config);
+
+/// Only those that were given, which then override a script's own.
+Json given_settings_of(const TrainConfig& config);
 
 /// A value as people would write it, for messages and help.
 std::string setting_text(const Json& value);

@@ -7,7 +7,9 @@
 #include "run/model_files.hpp"
 #include "run/options.hpp"
 #include "run/plan.hpp"
+#include "run/rewind.hpp"
 #include "train/run_state.hpp"
+#include "train/weights_file.hpp"
 
 namespace stint {
 namespace {
@@ -16,10 +18,41 @@ namespace {
 std::string init_weights_checksum(const Communicator& ranks, const StartPlan& plan) {
   const std::string& path = plan.config.init_weights;
   return ranks.from_root([&]() -> std::string {
-    if (std::filesystem::is_regular_file(path)) return checksum_of(*posix_file_system().open(path));
-    if (path.empty() || plan.start) return "";
-    throw InputError("--init-weights: there is no file " + path);
+    if (path.empty() || (plan.start && !leads_anywhere(path))) return "";
+    try {
+      return WeightFiles(path).checksum();
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("--init-weights: {}", error.what()));
+    }
   });
+}
+
+void check_changes(RunPlan& plan) {
+  const TrainConfig& config = plan.config;
+  std::vector<std::string> allowed = config.allow_change;
+  // What is derived may change with its source. A script's `freeze` sums up all that trains.
+  if (std::ranges::count(allowed, "data") > 0 && !config.given.contains("val-fraction") &&
+      config.data.window)
+    allowed.emplace_back("val-fraction");
+  if (std::ranges::count(allowed, "train-only") > 0 && config.is_script())
+    allowed.emplace_back("freeze");
+  try {
+    plan.resets = check_resume(plan.saved, plan.record, allowed);
+  } catch (const InputError&) {
+    // These may explain it.
+    for (const std::string& note : plan.data.notes) log::info("{}", note);
+    throw;
+  }
+  if (plan.saved.graphs != plan.record.graphs) plan.record.class_axis.clear();
+  if (config.rewind_to.empty() || plan.recovery.rewound || (plan.resets & kAnyChange) == 0 ||
+      !plan.start ||
+      was_rewound_to(posix_file_system(), config.run_dir, plan.start->manifest.position))
+    return;
+  throw InputError(
+      fmt::format("the run has gone back to {} before, and the settings have changed since. Leave "
+                  "--rewind-to out to go "
+                  "on from {}, or remove .rewinds in the run directory to go back again",
+                  config.rewind_to, plan.start->manifest.position.name()));
 }
 
 }  // namespace
@@ -27,15 +60,18 @@ std::string init_weights_checksum(const Communicator& ranks, const StartPlan& pl
 StartPlan plan_start(const World& world, const Device& device, TrainConfig config) {
   const Communicator& ranks = world.all();
   FileSystem& files = posix_file_system();
-  StartPlan plan{{}, recover_run(ranks, files, config.run_dir)};
+  const std::optional<Recovery> rewind =
+      config.rewind_to.empty() ? std::nullopt : plan_rewind(ranks, files, config);
+  StartPlan plan{{}, rewind ? *rewind : recover_run(ranks, files, config.run_dir)};
   plan.start = plan.recovery.checkpoint;
-  if (plan.start && !config.resume.empty()) {
-    log::info("--resume is passed over: the run directory has a checkpoint of its own");
-  } else if (!config.resume.empty() && config.resume != config.run_dir) {
+  if (!plan.start && !config.resume.empty() && config.resume != config.run_dir)
     plan.start = find_checkpoint(ranks, files, config.resume);
-  }
   ranks.on_root([&] {
     plan.history = LaunchHistory::read(files, config.run_dir);
+    if (const auto& own = plan.recovery.checkpoint; own && !config.resume.empty()) {
+      if (config.rewind_to.empty()) check_resume_path(files, config, *own, plan.history);
+      log::info("--resume is passed over: the run directory has a checkpoint of its own");
+    }
     if (plan.start || !plan.history.has_saved) return;
     throw RunDirectoryError(
         fmt::format("no checkpoint in {} is usable: its {} shows that it had some, and they are "
@@ -61,16 +97,27 @@ DataRequest data_request(const StartPlan& plan, const Device& device) {
           .lanes = config.lanes(),
           .earlier_identity = json_text(plan.saved.data),
           .validates_all = plan.uses_all_data,
-          .for_gpu = device.is_gpu()};
+          .for_gpu = device.is_gpu(),
+          .ignore_label = config.loss.ignore_label,
+          .has_unit_targets = objective_of(config.loss).range.has_value(),
+          .shuffles = !config.no_shuffle};
 }
 
 DataPlan plan_data(StartPlan start, RunData data) {
   start.config.data = data.resolved;
-  if (start.config.patience && data.validation.size() == 0)
-    throw AgreedError("--patience needs validation data", ExitCode::kBadInput);
+  const TrainConfig& config = start.config;
+  if (data.validation.size() == 0 && (config.patience || config.val_every || config.val_first)) {
+    const char* steps = config.val_every ? "val-every" : "val-first";
+    throw AgreedError(
+        fmt::format("--{} needs validation data", config.patience ? "patience" : steps),
+        ExitCode::kBadInput);
+  }
+  // A script thins out each of its sets itself.
+  if (!config.is_script()) data.validation.most = config.val_samples;
   const Shape& target = data.schema.target().shape;
   for (const std::string& name : start.config.reported_metrics()) {
-    if (!all_metrics()[metric_index(name)].is_per_batch || element_count(target) == 1) continue;
+    if (find_metric(name)->needs != Metric::Needs::kOneTarget || element_count(target) == 1)
+      continue;
     throw AgreedError(
         fmt::format("metrics such as {} need one target per sample, but the data has {}", name,
                     shape_text(target)),
@@ -90,7 +137,8 @@ RunPlan plan_model(const Communicator& ranks, const Device& device, DataPlan ear
                  parse_json(machine),
                  graphs,
                  plan.data.schema.target(),
-                 plan.data.byte_inputs};
+                 plan.saved.class_axis,
+                 backend_spec().objects ? backend_spec().objects() : Json::object()};
   if (ranks.any(plan.record.machine["processor"] != device.kind())) {
     log::warn(
         "the ranks run on different kinds of {}, so another layout of the ranks may give other "
@@ -98,8 +146,7 @@ RunPlan plan_model(const Communicator& ranks, const Device& device, DataPlan ear
         device.is_gpu() ? "GPU" : "processor");
   }
   if (!plan.start) return plan;
-  ranks.agree(
-      [&] { plan.resets = check_resume(plan.saved, plan.record, plan.config.allow_change); });
+  ranks.agree([&] { check_changes(plan); });
   plan.record.init_weights = plan.saved.init_weights;
   return plan;
 }

@@ -4,6 +4,7 @@
 #include "metrics/launch_history.hpp"
 #include "run/run_record.hpp"
 #include "sources/run_data.hpp"
+#include "train/backend.hpp"
 
 namespace stint {
 
@@ -36,6 +37,7 @@ struct RunPlan : DataPlan {
   RunRecord record = {};
   /// Bits of `Reset`.
   uint32_t resets = 0;
+  Use use = Use::kTrain;
 };
 
 StartPlan plan_start(const World& world, const Device& device, TrainConfig config);

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include <set>
 #include "base/log.hpp"
 #include "base/name_patterns.hpp"
 #include "base/phase.hpp"
@@ -9,59 +10,86 @@
 #include "train/limits.hpp"
 #include "train/weights_file.hpp"
 
+#include <malloc.h>
+#include "base/text.hpp"
+
 namespace stint {
 namespace {
 
-void load_init_weights(const TrainConfig& config, const RunState& state) {
-  const FlatModel& model = state.model;
-  std::vector<std::string> skipped = config.skip_weights;
-  if (config.new_head) skipped.push_back(model.head());
+/// The tensors of the one layer that feeds the loss.
+std::vector<std::string> head_of(const Trial& trial) {
+  std::set<std::string> modules;
+  for (const std::string& weight : trial.heads) modules.insert(weight.substr(0, weight.rfind('.')));
+  if (modules.size() != 1) {
+    throw InputError(
+        fmt::format("--new-head needs one layer that feeds the loss, and the model has {}. Name "
+                    "those to renew in --skip-weights instead",
+                    modules.empty() ? "none" : short_list({modules.begin(), modules.end()})));
+  }
+  log::info("the new head is `{}`", *modules.begin());
+  // A model that is one layer has its tensors at the top.
+  return *modules.begin() == "weight" ? std::vector<std::string>{"weight", "bias"}
+                                      : std::vector{*modules.begin()};
+}
+
+void load_init_weights(const TrainConfig& config, FlatModel& model, const Trial& trial) {
+  std::vector<std::string> skipped = config.new_head ? head_of(trial) : std::vector<std::string>();
+  skipped.insert(skipped.end(), config.skip_weights.begin(), config.skip_weights.end());
   try {
-    const SafetensorsReader file(posix_file_system(), config.init_weights);
+    const WeightFiles files(config.init_weights);
     for (const std::string& pattern : config.skip_weights) {
-      const auto fits = [&](const std::string& name) { return names_tensor(pattern, name); };
+      const auto fits = [&](const std::string& name) {
+        return names_tensor(pattern, name) || names_tensor(pattern, unwrapped_name(name));
+      };
       if (std::ranges::none_of(model.state_dict(), fits, &TensorRef::name) &&
-          std::ranges::none_of(std::views::keys(file.entries()), fits)) {
+          std::ranges::none_of(std::views::keys(files.tensors()), fits)) {
         throw InputError(fmt::format("neither the file nor the model has '{}'", pattern));
       }
     }
-    const int64_t taken = load_weights(file, state.device, model.state_dict(), skipped);
+    const int64_t taken = model.load(config.init_weights, skipped);
     log::info("took {} of the model's {} tensors from {}", taken, model.state_dict().size(),
               config.init_weights);
   } catch (const Error& error) {
+    rethrow_if_passing(error);
     throw InputError(
-        fmt::format("--init-weights: {}\n--new-head leaves out {}, and --skip-weights any others",
-                    error.what(), model.head()));
+        fmt::format("--init-weights: {}\n--new-head leaves out the layer that feeds the loss, and "
+                    "--skip-weights any others",
+                    error.what()));
   }
 }
 
-void dry_run(const RunPlan& plan, RunState& state) {
+void check_can_learn(const RunPlan& plan, const FlatModel& model) {
   const TrainConfig& config = plan.config;
-  FlatModel& model = state.model;
-  if (!model.backend().needs_dry_run()) return;
-  const Sampler first({.samples = plan.data.train.size(),
-                       .batch_size = std::min<int64_t>(2, config.batch_size),
-                       .lanes = 1});
-  DeviceLoader loader(state.device, plan.data.train, 2, /*workers=*/0);
-  loader.start(first, {0, 1});
-  for (int64_t tries = first.steps_per_epoch(); tries > 0; --tries) {
-    const DeviceBatch batch = loader.next();
-    if (batch.host.samples == 0) continue;
-    model.check(batch.host);
-    try {
-      model.dry_run(batch, plan.data.validation.size() > 0);
-    } catch (const std::exception& error) {
-      if (exit_code_of(error) == ExitCode::kRunAgain) throw;
+  if (plan.data.schema.classes == 1 && model.backend().counted_classes() == 1) {
+    if (config.data.window)
       throw InputError(
-          fmt::format("{} cannot run on the first samples: {}", config.model.name, error.what()));
-    }
-    break;
+          "no built-in model is a language model: give a script, or an exported --model, as "
+          "examples/gpt.py does. A model in C++ takes its vocabulary from --num-classes");
+    throw InputError(
+        "every label is 0, so there is one class and nothing to learn. If there are more, give "
+        "--num-classes");
   }
   const std::string best = config.best_metric.substr(std::string_view("val_").size());
-  if (objective_of(config.loss).is_models_own() && best != "loss" &&
-      std::ranges::count(model.backend().own_metrics(false), best) == 0)
-    throw InputError(fmt::format("--best-metric is {}, but in validation the model gives no '{}'",
-                                 config.best_metric, best));
+  if (objective_of(config.loss).is_models_own() && !config.is_script() && best != "loss" &&
+      !config.reported_metrics().contains(best) && plan.data.validation.size() > 0 &&
+      std::ranges::count(model.backend().own_metrics(false), best) == 0) {
+    throw InputError(fmt::format(
+        "--best-metric is {}, but in validation the model gives no '{}'{}", config.best_metric,
+        best, find_metric(best) != nullptr ? ". Stint computes it under --metrics " + best : ""));
+  }
+}
+
+/// A refusal of the model must not cost a run its checkpoint.
+void advising_on_resume(const RunPlan& plan, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const InputError& error) {
+    if (!plan.start || !is_model_file(plan.config.model.name)) throw;
+    throw InputError(fmt::format(
+        "{}\nThe run goes on from its checkpoint with a mended file under --allow-change model, "
+        "or with a new --eval-model under --allow-change eval-model",
+        error.what()));
+  }
 }
 
 void check_best(const Communicator& ranks, const Path& run_directory, const Position& best,
@@ -74,11 +102,26 @@ void check_best(const Communicator& ranks, const Path& run_directory, const Posi
     state.best.clear();
   } else if (!state.best.get() && !run.finished) {
     log::warn(
-        "the best metric or what it is measured on has changed: `best` starts afresh, and {} is "
+        "the best metric, its direction or what it is measured on has changed: `best` starts "
+        "afresh, and {} is "
         "kept for good",
         best.name());
     run.former_best = best;
   }
+}
+
+void begin(const Communicator& ranks, const RunPlan& plan, RestoredRun& run) {
+  RunState& state = *run.state;
+  const int64_t step = state.progress.step;
+  std::vector<std::string> files;
+  for (const FileRecord& file : plan.start ? plan.start->manifest.files : std::vector<FileRecord>())
+    files.push_back(file.name);
+  ranks.agree_on(failure_of([&] {
+    state.begin({plan.start ? plan.start->directory : Path(), files, plan.resets, step,
+                 state.train_sampler.epoch(), state.schedule.horizon().steps,
+                 horizon_of(plan.config, step, state.train_sampler).steps,
+                 run_is_finished(plan.config, state), state.model.average()});
+  }));
 }
 
 }  // namespace
@@ -86,7 +129,13 @@ void check_best(const Communicator& ranks, const Path& run_directory, const Posi
 RestoredRun::RestoredRun(const Communicator& ranks, const RunPlan& plan, Transport& transport) {
   const TrainConfig& config = plan.config;
   timed_step(ranks, "building the model", [&] {
-    ranks.agree([&] { state = std::make_unique<RunState>(config, plan.data, transport); });
+    ranks.agree([&] {
+      advising_on_resume(plan, [&] {
+        state = std::make_unique<RunState>(config, plan.data, transport, plan.record.class_axis);
+        trial = state->model.try_out(plan.data.train);
+      });
+      check_can_learn(plan, state->model);
+    });
   });
   timed_step(ranks, plan.start ? "loading the checkpoint" : "initialising the weights", [&] {
     if (plan.start) {
@@ -97,15 +146,22 @@ RestoredRun::RestoredRun(const Communicator& ranks, const RunPlan& plan, Transpo
         state->schedule = Schedule(config.schedule, horizon_of(config, step, state->train_sampler),
                                    config.lanes());
       finished = plan.recovery.checkpoint && run_is_finished(config, *state);
+      if (!run_is_finished(config, *state))
+        ranks.agree(
+            [&] { state->schedule.check_reaches(horizon_of(config, step, state->train_sampler)); });
       if (const auto& best = plan.start->manifest.best)
         check_best(ranks, config.run_dir, *best, *this);
     } else if (!config.init_weights.empty()) {
-      ranks.agree([&] { load_init_weights(config, *state); });
+      if (!config.is_script()) ranks.agree([&] { load_init_weights(config, state->model, trial); });
     } else if (config.new_head || !config.skip_weights.empty()) {
       throw AgreedError("--new-head and --skip-weights need --init-weights", ExitCode::kBadInput);
     }
-    ranks.agree([&] { dry_run(plan, *state); });
   });
+  const Phase phase("trying the model");
+  begin(ranks, plan, *this);
+  release_held_files();
+  // The heap keeps what is freed, such as the weights as they were built.
+  ::malloc_trim(0);
 }
 
 }  // namespace stint

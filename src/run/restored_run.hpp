@@ -11,6 +11,7 @@ struct RestoredRun {
   RestoredRun(const Communicator& ranks, const RunPlan& plan, Transport& transport);
 
   std::unique_ptr<RunState> state;
+  Trial trial;
   /// Whether the run directory's own checkpoint has reached a limit.
   bool finished = false;
   /// A checkpoint that was the best by a measure that this launch has changed.

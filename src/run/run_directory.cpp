@@ -4,12 +4,15 @@
 
 #include <thread>
 
+#include <nlohmann/json.hpp>
 #include "base/log.hpp"
 #include "base/phase.hpp"
 #include "base/text.hpp"
 #include "comm/world.hpp"
 #include "preempt/launch_counter.hpp"
 #include "run/config_file.hpp"
+
+#include "run/lane_plan.hpp"
 
 namespace stint {
 namespace {
@@ -24,7 +27,7 @@ std::string describe_owner(const std::string& job) {
 void check_run_directory_path(FileSystem& files, const Path& path) {
   Path existing = path;
   while (!files.exists(existing)) existing = existing.parent_path();
-  if (!std::filesystem::is_directory(existing)) {
+  if (!is_folder(existing)) {
     throw InputError(fmt::format("--run-dir: {} is not a directory", existing.string()));
   }
   if (::access(existing.c_str(), W_OK) != 0) {
@@ -44,13 +47,36 @@ RunDirectory::NewFolder::~NewFolder() {
 }
 
 RunDirectory::RunDirectory(const Communicator& ranks, FileSystem& files, const TrainConfig& config,
-                           const Allocation& allocation, const std::function<void()>& poll)
+                           const Json& first_choices, const Allocation& allocation,
+                           const std::function<void()>& poll)
     : files_(files),
       path_(config.run_dir),
       private_(acquire(ranks, allocation, poll)),
-      store_(files, path_, private_) {
-  check_shared(ranks);
-  ranks.on_root([&] { count_launch(files_, store_, path_, config.max_failed_launches); });
+      store_(files, path_, private_),
+      keep_last_(config.rewind_to.empty() ? std::optional(config.keep_last) : std::nullopt) {
+  try {
+    check_shared(ranks);
+    ranks.agree_patiently([&] {
+      if (!ranks.is_root()) return;
+      if (failure_of([&] { files_.write_text(private_ / "room", "?"); })) make_room();
+      has_noted_lanes_ =
+          !files_.exists(path_ / kLanesFile) && !is_own_config_file(files_, path_ / kConfigFile);
+      if (has_noted_lanes_) store_.publish(kLanesFile, json_text(first_choices));
+      count_launch(files_, store_, path_, config.max_failed_launches);
+    });
+  } catch (const AgreedError&) {
+    ranks.on_root([&] { check_still_owner(); });
+    throw;
+  }
+}
+
+void RunDirectory::make_room() {
+  for (const Position& position : list_checkpoints(files_, path_)) {
+    const Path directory = path_ / kCheckpointsFolder / position.name();
+    if (!keep_last_ || failure_of([&] { verify_checkpoint(files_, directory, position); }))
+      continue;
+    return store_.prune(*keep_last_, position);
+  }
 }
 
 Path RunDirectory::acquire(const Communicator& ranks, const Allocation& allocation,
@@ -73,12 +99,23 @@ Path RunDirectory::acquire(const Communicator& ranks, const Allocation& allocati
 }
 
 void RunDirectory::check_shared(const Communicator& ranks) const {
-  constexpr int kLooks = 30;  // A network file system may take a moment to show a new directory.
-  for (int look = 0; look < kLooks && ranks.any(!files_.exists(private_)); ++look) {
+  constexpr int kLooks = 40;  // A network file system may take a moment to show a new directory.
+  bool is_seen = false;
+  const auto look_again = [&] {
+    is_seen = is_seen || files_.exists(private_);
+    // Listing makes NFS forget that a name was missing.
+    if (!is_seen) {
+      for (const Path& folder : {path_.parent_path(), path_, private_.parent_path()})
+        failure_of([&] { files_.list(folder); });
+    }
+  };
+  for (int look = 0; look < kLooks; ++look) {
+    ranks.agree(look_again);
+    if (!ranks.any(!is_seen)) return;
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
   ranks.agree([&] {
-    if (files_.exists(private_)) return;
+    if (is_seen) return;
     throw InputError(
         fmt::format("{} on {} is not the directory that rank 0 sees. Put --run-dir on a file "
                     "system that all nodes share",
@@ -109,22 +146,32 @@ void RunDirectory::check_usable(int64_t checkpoint_bytes) {
     files_.rename(private_ / "probe", path_ / kCheckpointsFolder / ".probe");
     files_.remove(path_ / kCheckpointsFolder / ".probe");
   }
-  std::error_code unknown;
-  const auto space = std::filesystem::space(path_, unknown);
-  if (unknown || space.capacity == 0 || std::cmp_greater_equal(space.available, checkpoint_bytes)) {
-    return;
-  }
-  throw Error(fmt::format("{} has {} of free space, and a checkpoint needs {}", path_.string(),
-                          rounded_size_text(static_cast<int64_t>(space.available)),
-                          rounded_size_text(checkpoint_bytes)));
+  std::filesystem::space_info space{};
+  const auto fits = [&] {
+    std::error_code unknown;
+    space = std::filesystem::space(path_, unknown);
+    return unknown || space.capacity == 0 ||
+           std::cmp_greater_equal(space.available, checkpoint_bytes);
+  };
+  if (fits()) return;
+  make_room();
+  if (fits()) return;
+  throw Error(fmt::format(
+      "{} has {} of free space, and a checkpoint needs {}. Free some, or lower --keep-last",
+      path_.string(), rounded_size_text(static_cast<int64_t>(space.available)),
+      rounded_size_text(checkpoint_bytes)));
 }
 
 void RunDirectory::write_config(const TrainConfig& config) {
   if (!is_own_config_file(files_, path_ / kConfigFile)) store_.make_way(kConfigFile);
   store_.publish(kConfigFile, config_file_text(config));
+  if (files_.exists(path_ / kLanesFile)) store_.withdraw(kLanesFile);
 }
 
-void RunDirectory::end_in_order() {
+void RunDirectory::end_in_order(ExitCode code) {
+  // A launch that was refused has begun no run.
+  if (has_noted_lanes_ && code != ExitCode::kRunAgain)
+    failure_of([&] { store_.withdraw(kLanesFile); });
   if (lock_) clear_launch_count(store_);
 }
 

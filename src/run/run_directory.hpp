@@ -26,9 +26,11 @@ struct Allocation {
 class RunDirectory {
  public:
   /// Collective. Makes and locks the directory, checks that every rank sees it, and counts the
-  /// launch. `poll` is called while waiting for a predecessor, and may throw.
+  /// launch. A new run keeps its `first_choices` at once. `poll` is called while waiting for a
+  /// predecessor, and may throw.
   RunDirectory(const Communicator& ranks, FileSystem& files, const TrainConfig& config,
-               const Allocation& allocation, const std::function<void()>& poll);
+               const Json& first_choices, const Allocation& allocation,
+               const std::function<void()>& poll);
 
   const Path& path() const { return path_; }
   const Path& private_path() const { return private_; }
@@ -41,6 +43,9 @@ class RunDirectory {
   std::optional<DirectoryLock::Beat> predecessor() const {
     return lock_ ? lock_->predecessor() : std::nullopt;
   }
+  void show(const LiveProgress& live) {
+    if (lock_) lock_->show(live);
+  }
   /// Throws RunDirectoryError if another job has taken over.
   void check_still_owner() const;
 
@@ -50,7 +55,7 @@ class RunDirectory {
   void check_usable(int64_t checkpoint_bytes);
   void write_config(const TrainConfig& config);
   /// Records that the launch did not crash.
-  void end_in_order();
+  void end_in_order(ExitCode code);
 
  private:
   /// Removes the folder that `make` made, if it is still empty.
@@ -70,6 +75,8 @@ class RunDirectory {
   Path acquire(const Communicator& ranks, const Allocation& allocation,
                const std::function<void()>& poll);
   void check_shared(const Communicator& ranks) const;
+  /// Prunes ahead of the first save, and keeps the furthest checkpoint that is whole.
+  void make_room();
 
   FileSystem& files_;
   Path path_;
@@ -77,6 +84,9 @@ class RunDirectory {
   std::optional<DirectoryLock> lock_;
   Path private_;
   CheckpointStore store_;
+  /// Nothing if no checkpoint may go before the run has been rewound.
+  std::optional<int64_t> keep_last_;
+  bool has_noted_lanes_ = false;
 };
 
 }  // namespace stint

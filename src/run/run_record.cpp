@@ -60,24 +60,22 @@ std::vector<Change> setting_changes(const Json& saved, const Json& now) {
   return changes;
 }
 
-/// A model file counts by what it computes, wherever it lies.
-Json comparable_settings(const RunRecord& record) {
-  Json settings = record.settings;
-  for (const auto& item : record.graphs.items())
-    settings[item.key()] = fmt::format("the graph {:.12}", setting_text(item.value()));
-  return settings;
-}
-
 std::vector<Change> all_changes(const RunRecord& saved, const RunRecord& now) {
   std::vector<Change> changes =
       setting_changes(comparable_settings(saved), comparable_settings(now));
-  if (const auto difference = data_difference(saved.data, now.data)) {
+  const std::vector<uint32_t> leeways = leeways_between(saved.settings, now.settings);
+  for (const auto& [side, other] :
+       {std::pair{"training", kInValidation}, {"validation", kInTraining}}) {
+    const auto difference = data_difference(saved.data, now.data, side, leeways);
+    if (!difference) continue;
     Change data{{"data"}, *difference, kDataRule};
+    // Without a path of its own, the validation data lies in the training files.
+    const bool has_one_path =
+        now.settings["val-path"].is_null() && saved.settings.at("val-path").is_null();
     for (const Option& option : train_options()) {
-      if (option.resume.has(kNamesData)) data.names.push_back(option.name);
-    }
-    for (const Change& change : changes) {
-      if (change.rule.has(kChoosesRows)) data.names.push_back(change.names.front());
+      if (option.resume.has(kNamesData) &&
+          ((option.resume.leeway & other) == 0 || (has_one_path && option.name == "data-path")))
+        data.names.push_back(option.name);
     }
     changes.push_back(std::move(data));
   }
@@ -95,6 +93,8 @@ void warn_of_other_machine(const Json& saved, const Json& now) {
   std::vector<std::string> differences;
   for (const auto& item : now.items()) {
     const Json before = saved.value(item.key(), Json());
+    // A script need not import the same packages in each launch.
+    if (before.is_null() && item.key().starts_with("package ")) continue;
     if (before != item.value()) differences.push_back(was_and_is(item.key(), before, item.value()));
   }
   if (differences.empty()) return;
@@ -128,7 +128,8 @@ std::string RunRecord::text() const {
               {"machine", machine},
               {"graphs", graphs}};
   if (target) fields["target"] = {{"dtype", name_of(target->dtype)}, {"shape", target->shape}};
-  if (byte_inputs) fields["byte_inputs"] = *byte_inputs;
+  if (!class_axis.empty()) fields["class_axis"] = class_axis;
+  if (!objects.empty()) fields["objects"] = objects;
   return json_text(fields, 1) + "\n";
 }
 
@@ -140,8 +141,17 @@ RunRecord RunRecord::parse(std::string_view text) {
     if (fields.contains("target") && fields["target"].at("dtype") == name_of(dtype))
       record.target = {dtype, fields["target"].at("shape").get<Shape>()};
   }
-  if (fields.contains("byte_inputs")) record.byte_inputs = fields["byte_inputs"].get<bool>();
+  record.objects = fields.value("objects", Json::object());
+  record.class_axis = fields.value("class_axis", "");
   return record;
+}
+
+Json comparable_settings(const RunRecord& record) {
+  Json settings = record.settings;
+  for (const auto& item : record.graphs.items())
+    settings[item.key()] = fmt::format("the graph {:.12}", setting_text(item.value()));
+  settings.update(record.objects);
+  return settings;
 }
 
 Json describe_machine(const TrainConfig& config, const Device& device, int ranks) {
@@ -157,6 +167,13 @@ Json describe_machine(const TrainConfig& config, const Device& device, int ranks
   return machine;
 }
 
+std::vector<uint32_t> leeways_between(const Json& saved_settings, const Json& settings) {
+  std::vector<uint32_t> leeways;
+  for (const Change& change : setting_changes(saved_settings, settings))
+    leeways.push_back(change.rule.leeway);
+  return leeways;
+}
+
 uint32_t check_resume(const RunRecord& saved, const RunRecord& now,
                       const std::vector<std::string>& allowed) {
   const std::vector<Change> changes = all_changes(saved, now);
@@ -165,7 +182,8 @@ uint32_t check_resume(const RunRecord& saved, const RunRecord& now,
   for (const Change& change : changes) {
     if (std::ranges::find_first_of(change.names, allowed) != change.names.end()) continue;
     refused += "\n  " + change.text;
-    refused_names.push_back(change.names.front());
+    if (std::ranges::count(refused_names, change.names.front()) == 0)
+      refused_names.push_back(change.names.front());
   }
   if (!refused.empty()) {
     throw InputError(
@@ -176,7 +194,7 @@ uint32_t check_resume(const RunRecord& saved, const RunRecord& now,
   uint32_t resets = 0;
   for (const Change& change : changes) {
     log::warn("going on with an allowed change: {}", change.text);
-    resets |= change.rule.resets;
+    resets |= change.rule.resets | kAnyChange;
     if (change.rule.has(kOnlyAtStart))
       log::warn(
           "--{} is passed over: it is for a new run, and this one goes on from its checkpoint",

@@ -22,15 +22,25 @@ struct RunRecord {
   /// The digest of each model file, by the name of its flag.
   Json graphs = Json::object();
 
-  /// Of one sample. Earlier checkpoints lack these.
+  /// Of one sample. Earlier checkpoints lack it.
   std::optional<TensorSpec> target = std::nullopt;
-  std::optional<bool> byte_inputs = std::nullopt;
+  /// See `Trial::class_axis`.
+  std::string class_axis = {};
+  /// See `BackendSpec::objects`.
+  Json objects = Json::object();
 
   std::string text() const;
   static RunRecord parse(std::string_view text);
 };
 
+/// A model file counts by what it computes, wherever it lies. A script's objects stand for their
+/// flags.
+Json comparable_settings(const RunRecord& record);
+
 Json describe_machine(const TrainConfig& config, const Device& device, int ranks);
+
+/// The bits of `Leeway` of each option that differs.
+std::vector<uint32_t> leeways_between(const Json& saved_settings, const Json& settings);
 
 /// Compares a launch with the checkpoint that it would resume. Throws InputError, with the old and
 /// new values, for changes to the result that `allowed` does not name. Warns of those that it does

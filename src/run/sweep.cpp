@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/checksum.hpp"
+#include "run/path_expansion.hpp"
 #include "run/yaml.hpp"
 
 namespace stint {
@@ -21,12 +22,17 @@ std::vector<Json> expand_grid(const Path& file, const Json& grid) {
   if (!grid.is_object() || grid.empty())
     refuse(file, "`grid` must map settings to lists of values");
   std::vector<Json> runs{Json::object()};
+  size_t bytes = 0;
   for (const auto& item : grid.items()) {
     const Json values = item.value().is_array() ? item.value() : Json::array({item.value()});
     if (values.empty()) refuse(file, fmt::format("`grid` has no values for {}", item.key()));
     if (runs.size() * values.size() > Sweep::kMostRuns) {
       refuse(file, fmt::format("the grid has over {} runs", Sweep::kMostRuns));
     }
+    constexpr size_t kMostBytes = size_t{32} << 20U;
+    bytes += json_text(values).size() / values.size();
+    if (runs.size() * values.size() * bytes > kMostBytes)
+      refuse(file, "the grid's runs take over the limit of 32 MiB");
     std::vector<Json> longer;
     for (const Json& run : runs) {
       for (const Json& value : values) longer.emplace_back(run)[item.key()] = value;
@@ -58,8 +64,9 @@ std::vector<Json> overrides_of(const Path& file, const Json& sweep) {
 /// that the sweep can move.
 std::string value_text(const Option& option, const Json& written, const TrainConfig& config) {
   if (written.is_null()) return setting_text(written);
-  const bool is_path = option.placeholder == "PATH" || option.placeholder == "FILE";
-  return setting_text(is_path && written.is_string() ? written : option.get(config));
+  const bool is_as_written =
+      option.placeholder != "DIR" && (option.is_path(written) || option.placeholder == "PATH");
+  return setting_text(is_as_written ? written : option.get(config));
 }
 
 std::string folder_name(const std::map<std::string, std::string>& values) {
@@ -87,9 +94,14 @@ std::string folder_name(const std::map<std::string, std::string>& values) {
 
 }  // namespace
 
+void TrainFlags::add_flags_to(ConfigBuilder& builder) const {
+  for (const auto& [option, value] : flags) builder.add_flag(*option, value);
+  if (!script_arguments.empty()) builder.add_words(*find_option("script-args"), script_arguments);
+}
+
 TrainConfig TrainFlags::build(ConfigBuilder builder) const {
   for (const Path& file : config_files) builder.add_file(file);
-  for (const auto& [option, value] : flags) builder.add_flag(*option, value);
+  add_flags_to(builder);
   return builder.build();
 }
 
@@ -99,7 +111,7 @@ Sweep::Sweep(const Path& file, TrainFlags flags) : file_(file), flags_(std::move
   const Json base = sweep.value("base", Json());
   if (base.is_array()) refuse(file, "`base` must be a config file's path, or a map of settings");
   if (base.is_object()) base_.add_map(base, file);
-  if (base.is_string()) base_.add_file(file.parent_path() / base.get<std::string>());
+  if (base.is_string()) base_.add_file(file.parent_path() / expand_path(base, file.parent_path()));
   for (const Path& config : flags_.config_files) base_.add_file(config);
 
   std::set<std::string> names;
@@ -127,14 +139,21 @@ void Sweep::add_run(const Json& overrides) {
     values[option.name] = value_text(option, item.value(), resolved);
   }
   runs_.back().name = folder_name(values);
+  // A release named such a run after its model's whole path.
+  if (values.contains("model") && is_model_file(resolved.model.name)) {
+    values["model"] = resolved.model.name;
+    const std::string released = folder_name(values);
+    if (is_folder(Path(resolved.run_dir) / released)) runs_.back().name = released;
+  }
 }
 
 TrainConfig Sweep::config(size_t run) const {
   ConfigBuilder builder = base_;
   builder.add_map(runs_.at(run).overrides, file_);
-  for (const auto& [option, value] : flags_.flags) builder.add_flag(*option, value);
+  flags_.add_flags_to(builder);
   TrainConfig config = builder.build();
   config.run_dir = Path(config.run_dir) / runs_[run].name;
+  config.given.insert("run-dir");
   if (!config.log_dir.empty()) config.log_dir = Path(config.log_dir) / runs_[run].name;
   return config;
 }

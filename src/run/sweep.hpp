@@ -13,6 +13,10 @@ namespace stint {
 struct TrainFlags {
   std::vector<Path> config_files;
   std::vector<std::pair<const Option*, std::string>> flags;
+  /// The words after SCRIPT.py, whose own path is among the flags.
+  std::vector<std::string> script_arguments = {};
+
+  void add_flags_to(ConfigBuilder& builder) const;
 
   /// Applies the files, and then the flags, over what `builder` already holds.
   TrainConfig build(ConfigBuilder builder = {}) const;

@@ -5,7 +5,10 @@
 
 #include <algorithm>
 
+#include <cfloat>
+#include <cmath>
 #include "base/text.hpp"
+#include "io/file_system.hpp"
 #include "run/options.hpp"
 #include "run/yaml.hpp"
 #include "sources/program_sources.hpp"
@@ -52,9 +55,7 @@ std::string absolute_path(const Path& path) {
   for (const Path& part : std::filesystem::absolute(path)) {
     if (part.empty() || part == ".") continue;
     result /= part;
-    std::error_code error;
-    if (part != "..") continue;
-    if (const Path real = std::filesystem::weakly_canonical(result, error); !error) result = real;
+    if (part == "..") refusal_of([&] { result = real_path(result); });
   }
   return result.string();
 }
@@ -110,6 +111,10 @@ Type<int64_t> integer(int64_t least, int64_t most) {
   });
 }
 
+Type<double> any_number() {
+  return number("a number", [](double x) { return std::abs(x) <= FLT_MAX; });
+}
+
 Type<double> non_negative() {
   return number("a number of 0 or more", [](double x) { return x >= 0; });
 }
@@ -129,6 +134,19 @@ Type<std::array<double, 2>> fraction_pair() {
               refuse("two numbers, as in 0.9,0.999", value);
             return std::array{fraction().read(items[0], base), fraction().read(items[1], base)};
           }};
+}
+
+Type<std::vector<double>> weights() {
+  return {"X,...",
+          [](const Json& value, const Path& base) {
+            std::vector<double> list;
+            for (const Json& item : items_of(value))
+              list.push_back(non_negative().read(item, base));
+            if (std::ranges::none_of(list, [](double x) { return x > 0; }))
+              refuse("weights of which one is above 0", value);
+            return list;
+          },
+          [](const std::vector<double>& list) { return list.empty() ? Json() : Json(list); }};
 }
 
 Type<bool> on_or_off() {
@@ -188,6 +206,25 @@ Type<std::vector<std::string>> names() {
           [](const std::vector<std::string>& list) { return list.empty() ? Json() : Json(list); }};
 }
 
+Type<std::vector<std::string>> words() {
+  return {"WORDS",
+          [](const Json& value, const Path&) {
+            std::vector<std::string> list;
+            if (value.is_object()) refuse("a list of words", value);
+            if (!value.is_array()) {
+              list = split(setting_text(value), ' ');
+              std::erase(list, "");
+              return list;
+            }
+            for (const Json& item : value) {
+              if (item.is_structured()) refuse("a list of words", value);
+              list.push_back(setting_text(item));
+            }
+            return list;
+          },
+          names().print};
+}
+
 Type<std::string> choice(const std::vector<std::string>& choices) {
   return scalar<std::string>(
       fmt::format("{}", fmt::join(choices, "|")),
@@ -219,17 +256,25 @@ Type<std::string> data_path() {
 }
 
 Type<std::string> model() {
-  // Without a back end the command runs no model, so any name will do.
-  const std::optional<BackendSpec>& backend = registered_backend();
-  Type<std::string> type = backend ? choice(backend->model_names()) : name();
+  // Without a back end the command runs no model, so any name will do. The back end may be loaded
+  // after the table of options is made, so each read looks again.
+  const auto names = [] {
+    const std::optional<BackendSpec>& backend = registered_backend();
+    return backend ? choice(backend->model_names()) : name();
+  };
+  Type<std::string> type = names();
   type.placeholder += "|FILE";
-  type.read = [read = type.read](const Json& value, const Path& base) {
+  type.read = [names](const Json& value, const Path& base) {
+    if (value == kScriptModel) return std::string(kScriptModel);
     if (is_model_file(setting_text(value))) return path("").read(value, base);
     try {
-      return read(value, base);
+      return names().read(value, base);
     } catch (const InputError& error) {
-      throw InputError(
-          fmt::format("{}. A model of your own is a .pt2 or a TorchScript .pt file", error.what()));
+      throw InputError(fmt::format(
+          "{}. A model of your own is a .pt2 or a TorchScript .pt file{}", error.what(),
+          setting_text(value).ends_with(".pth")
+              ? ". A .pth from `torch.save` has no graph: save the model with `torch.export.save`"
+              : ""));
     }
   };
   return type;

@@ -22,17 +22,22 @@ struct Type {
 };
 
 Type<int64_t> integer(int64_t least, int64_t most = int64_t{1} << 53U);
+Type<double> any_number();
 Type<double> non_negative();
 Type<double> positive();
 /// At least 0, and below 1.
 Type<double> fraction();
 Type<std::array<double, 2>> fraction_pair();
+/// Numbers of 0 or more, of which one is above 0.
+Type<std::vector<double>> weights();
 Type<bool> on_or_off();
 Type<double> duration(double least_seconds = 0.001);
 Type<std::optional<double>> duration_or_auto();
 Type<int64_t> size();
 Type<std::string> name();
 Type<std::vector<std::string>> names();
+/// A list, or text that spaces part.
+Type<std::vector<std::string>> words();
 Type<std::string> choice(const std::vector<std::string>& choices);
 Type<std::string> path(const std::string& placeholder);
 /// A registered name, or a model's file.

@@ -9,7 +9,10 @@
 #include <cerrno>
 #include <fstream>
 
+#include <yaml-cpp/eventhandler.h>
 #include "stint/base/error.hpp"
+
+#include <sstream>
 
 namespace stint {
 namespace {
@@ -18,35 +21,83 @@ constexpr size_t kMostBytes = size_t{1} << 20U;
 constexpr int kMostLevels = 16;
 /// Aliases can multiply a few lines into billions of values.
 constexpr int kMostValues = 100'000;
+constexpr size_t kMostKeys = 1000;
 
 /// Reads from a stream, so that a pipe or a process substitution works too.
 std::string read_limited(const Path& path) {
   std::ifstream file(path, std::ios::binary);
   std::string text(kMostBytes + 1, '\0');
   if (file) file.read(text.data(), std::ssize(text));
-  if (!file.is_open() || file.bad()) throw Error(std::generic_category().message(errno));
+  if (!file.is_open() || file.bad()) {
+    if (is_passing(errno)) fail_with(errno, "read", path);
+    throw Error(std::generic_category().message(errno));
+  }
   text.resize(file.gcount());
   if (text.size() > kMostBytes) throw Error("it is over the limit of 1 MiB");
   return text;
 }
 
-Json convert(const YAML::Node& node, int level, int& values) {
+/// What a file has been found to hold so far, with its aliases written out.
+struct Size {
+  int values = 0;
+  size_t bytes = 0;
+};
+
+/// Counts the values before the library builds its tree, which takes a kilobyte for each.
+class ValueCounter final : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override { count(); }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override { count(); }
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override { count(); }
+  void OnScalar(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {
+    count();
+  }
+  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/,
+                       YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {
+    count();
+  }
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {
+    count();
+  }
+  void OnMapEnd() override {}
+
+ private:
+  void count() {
+    if (++values_ > kMostValues) throw Error(fmt::format("it has over {} values", kMostValues));
+  }
+
+  int values_ = 0;
+};
+
+std::string text_of(const YAML::Node& scalar, Size& size) {
+  size.bytes += scalar.Scalar().size();
+  if (size.bytes > kMostBytes) throw Error("its aliases bring it over the limit of 1 MiB");
+  return unescape_bytes(scalar.Scalar());
+}
+
+Json convert(const YAML::Node& node, int level, Size& size) {
   if (level > kMostLevels) throw Error(fmt::format("it nests deeper than {} levels", kMostLevels));
-  if (++values > kMostValues) throw Error(fmt::format("it has over {} values", kMostValues));
-  if (node.IsScalar()) return node.Scalar();
+  if (++size.values > kMostValues) throw Error(fmt::format("it has over {} values", kMostValues));
+  if (node.IsScalar()) return text_of(node, size);
   if (node.IsSequence()) {
     Json list = Json::array();
-    for (const YAML::Node& item : node) list.push_back(convert(item, level + 1, values));
+    for (const YAML::Node& item : node) list.push_back(convert(item, level + 1, size));
     return list;
   }
   if (!node.IsMap()) return nullptr;
+  if (node.size() > kMostKeys)
+    throw Error(fmt::format("it has a map with over the limit of {} keys", kMostKeys));
   Json map = Json::object();
   for (const auto& item : node) {
     const int line = item.first.Mark().line + 1;
     if (!item.first.IsScalar()) throw Error(fmt::format("line {}: a key must be a name", line));
-    const std::string key = item.first.Scalar();
+    const std::string key = text_of(item.first, size);
     if (map.contains(key)) throw Error(fmt::format("line {}: '{}' is given twice", line, key));
-    map[key] = convert(item.second, level + 1, values);
+    map[key] = convert(item.second, level + 1, size);
   }
   return map;
 }
@@ -66,6 +117,9 @@ std::string false_space_hint(std::string_view text) {
 
 std::vector<YAML::Node> parse_documents(const std::string& text) {
   try {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    for (ValueCounter counter; parser.HandleNextDocument(counter);) continue;
     return YAML::LoadAll(text);
   } catch (const YAML::ParserException& error) {
     throw Error(
@@ -75,9 +129,9 @@ std::vector<YAML::Node> parse_documents(const std::string& text) {
 
 Json parse_map(const std::string& text) {
   std::vector<Json> filled;
-  int values = 0;
+  Size size;
   for (const YAML::Node& document : parse_documents(text)) {
-    if (!document.IsNull()) filled.push_back(convert(document, 1, values));
+    if (!document.IsNull()) filled.push_back(convert(document, 1, size));
   }
   if (filled.empty()) return Json::object();
   if (filled.size() > 1) throw Error("it holds several YAML documents");
@@ -110,7 +164,7 @@ void emit(YAML::Emitter& out, const Json& value) {
   } else if (value.is_null()) {
     out << YAML::Null;
   } else {
-    out << (value.is_string() ? value.get<std::string>() : number_text(value));
+    out << (value.is_string() ? escape_bytes(value.get<std::string>()) : number_text(value));
   }
 }
 
@@ -118,8 +172,9 @@ void emit(YAML::Emitter& out, const Json& value) {
 
 Json read_yaml_map(const Path& path) {
   try {
-    return parse_map(read_limited(path));
+    return parse_map(with_retries([&] { return read_limited(path); }));
   } catch (const std::exception& error) {
+    rethrow_if_passing(error);
     throw InputError(fmt::format("cannot read {}: {}", path.string(), error.what()));
   }
 }

@@ -25,9 +25,15 @@ bool is_array_file(const Path& file);
 
 /// The shards, archives or images that files, folders, globs or brace ranges name. Other files in a
 /// folder or glob are passed over. Throws InputError if there are none.
-DataFiles find_data_files(const std::vector<std::string>& patterns);
+DataFiles find_data_files(const std::vector<std::string>& patterns, const DataConfig& config = {});
 
 /// Collective. Rank 0 looks, for all.
-DataFiles find_data_files(const Communicator& ranks, const std::vector<std::string>& patterns);
+DataFiles find_data_files(const Communicator& ranks, const std::vector<std::string>& patterns,
+                          const DataConfig& config);
+
+/// Collective. The files that are none of `others`, however their paths are spelt or linked.
+/// Folders of images stay as they are.
+DataFiles without_files(const Communicator& ranks, DataFiles files,
+                        const std::vector<Path>& others);
 
 }  // namespace stint

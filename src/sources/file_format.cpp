@@ -40,6 +40,7 @@ const std::vector<Format>& formats() {
 const Format* format_by_name(const Path& file) {
   const std::string name = lower_case(file.filename().string());
   for (const Format& format : formats()) {
+    if (format.is_chosen != nullptr) continue;
     for (const std::string& extension : format.extensions) {
       if (name.ends_with(extension)) return &format;
     }
@@ -55,6 +56,11 @@ const Format* format_of(const Path& file) {
   for (const Format& format : std::views::reverse(formats())) {
     if (format.has_signature != nullptr && format.has_signature(file, start)) return &format;
   }
+  if (start.starts_with("CDF\1") || start.starts_with("CDF\2") || start.starts_with("CDF\5"))
+    throw InputError(
+        file.string() +
+        " is netCDF-3, and only netCDF-4 is read. Convert it with `nccopy -k nc4 OLD NEW`, "
+        "or xarray's `open_dataset(OLD).to_netcdf(NEW, format=\"NETCDF4\")`");
   if (named != nullptr && start.starts_with("version https://git-lfs"))
     throw InputError(file.string() + " is a Git LFS pointer: run `git lfs pull`");
   if (named == nullptr || named->may_lack_signature) return named;

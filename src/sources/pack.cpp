@@ -4,14 +4,16 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <fstream>
 #include <utility>
 
+#include <deque>
 #include "base/keyed_random.hpp"
 #include "base/range.hpp"
 #include "data/permutation.hpp"
 #include "sources/hdf5/hdf5_writer.hpp"
 #include "stint/base/error.hpp"
+
+#include "io/spill_file.hpp"
 
 namespace stint {
 namespace {
@@ -49,6 +51,8 @@ class Packer {
 
   Packed run() {
     files_.make_directories(draft_);
+    while (spills_.size() < waiting_.size())
+      spills_.emplace_back(draft_ / fmt::format("{}.rows", spills_.size()));
     source_.read([&](int64_t first, Bytes inputs, Bytes targets) { deal(first, inputs, targets); });
     flush();
     for (int64_t shard = 0; shard < std::ssize(waiting_); ++shard) {
@@ -59,14 +63,13 @@ class Packer {
     for (const std::string& name : source_.class_names) names += name + '\n';
     if (!names.empty()) files_.write_text(draft_ / "classes.txt", names);
     files_.sync_directory(draft_);
+    files_.remove(config_.output);
     files_.rename(draft_, config_.output);
     files_.sync_directory(config_.output.parent_path());
     return packed_;
   }
 
  private:
-  Path rows_file(int64_t shard) const { return draft_ / fmt::format("{}.rows", shard); }
-
   /// Each row counts once in each pass.
   void report(int64_t done) const {
     progress_(static_cast<double>(done) / static_cast<double>(2 * source_.rows));
@@ -90,12 +93,8 @@ class Packer {
 
   void flush() {
     for (int64_t shard = 0; shard < std::ssize(waiting_); ++shard) {
-      if (waiting_[shard].empty()) continue;
-      std::ofstream file(rows_file(shard), std::ios::binary | std::ios::app);
-      if (!(file << std::exchange(waiting_[shard], std::string()) << std::flush)) {
-        throw Error(fmt::format("cannot write {}: {}", rows_file(shard).string(),
-                                std::generic_category().message(errno)));
-      }
+      if (!waiting_[shard].empty())
+        spills_[shard].add(bytes_of(std::exchange(waiting_[shard], {})));
     }
     waiting_bytes_ = 0;
   }
@@ -105,20 +104,20 @@ class Packer {
     std::string inputs(places * input_bytes_, '\0');
     std::string targets(places * target_bytes_, '\0');
     std::vector<bool> there(places);
-    std::ifstream file(rows_file(shard), std::ios::binary);
-    for (int64_t i = 0, place = 0; i < dealt_[shard]; ++i) {
-      file.read(reinterpret_cast<char*>(&place), sizeof place);
-      file.read(&inputs.at(place % shard_rows_ * input_bytes_), input_bytes_);
-      file.read(&targets.at(place % shard_rows_ * target_bytes_), target_bytes_);
-      there[place % shard_rows_] = true;
-    }
-    if (!file) throw Error("cannot read back " + rows_file(shard).string());
-    files_.remove(rows_file(shard));
+    const size_t record_bytes = sizeof(int64_t) + input_bytes_ + target_bytes_;
+    spills_[shard].take(record_bytes, [&](std::string_view record) {
+      uint64_t place = 0;
+      record.copy(reinterpret_cast<char*>(&place), sizeof place);
+      place = place % shard_rows_ % places;
+      record.copy(&inputs[place * input_bytes_], input_bytes_, sizeof place);
+      record.copy(&targets[place * target_bytes_], target_bytes_, sizeof place + input_bytes_);
+      there[place] = true;
+    });
     close_gaps(inputs, input_bytes_, there);
     close_gaps(targets, target_bytes_, there);
     write_hdf5(draft_ / fmt::format("shard-{:05}.h5", packed_.shards++),
                {{"inputs", source_.input, bytes_of(inputs)},
-                {"targets", source_.target, bytes_of(targets)}});
+                {"targets", source_.target, bytes_of(targets), source_.may_lack_targets}});
     packed_.rows += dealt_[shard];
   }
 
@@ -133,6 +132,7 @@ class Packer {
   /// For each shard, records of a place, an input and a target that are still to be written.
   std::vector<std::string> waiting_;
   int64_t waiting_bytes_ = 0;
+  std::deque<SpillFile> spills_;
   /// For each shard, its rows so far.
   std::vector<int64_t> dealt_;
   Packed packed_;

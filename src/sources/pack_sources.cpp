@@ -64,26 +64,19 @@ TransformList transforms_for_packing(const std::string& text) {
   return list;
 }
 
-std::vector<std::byte> as_pixels(Bytes floats) {
-  std::vector<std::byte> pixels(floats.size() / sizeof(float));
-  const auto* values = reinterpret_cast<const float*>(floats.data());
-  for (std::byte& pixel : pixels)
-    pixel = static_cast<std::byte>(std::lrint(std::clamp(*values++, 0.0F, 1.0F) * 255));
-  return pixels;
-}
-
 PackSource from_side(const DataSide& side, const TransformList& transforms,
                      int64_t max_bad_images) {
   if (side.schema.inputs().size() > 1) throw InputError("pack takes one input");
-  const bool has_images = side.schema.has_images;
-  const auto source =
-      has_images ? std::make_shared<TransformedSource>(side.source, transforms, Channels::kLast)
-                 : side.source;
+  std::shared_ptr<const Source> source = side.source;
+  if (side.schema.has_images) {
+    Pipeline pipeline(transforms, Channels::kLast, side.schema);
+    if (!pipeline.last_norms().empty()) pipeline.give_bytes();
+    source = std::make_shared<TransformedSource>(source, std::move(pipeline));
+  }
   const auto read = [=, rows = side.rows](const TakeRows& take) {
     for (int64_t row = 0, bad = 0; row < rows; ++row) {
       try {
-        WholeSample sample(*source, row);
-        if (has_images) sample.fields[0] = as_pixels(sample.fields[0]);
+        const WholeSample sample(*source, row);
         take(row, sample.fields.front(), sample.fields.back());
       } catch (const BadSample& error) {
         if (++bad > max_bad_images)
@@ -92,24 +85,29 @@ PackSource from_side(const DataSide& side, const TransformList& transforms,
       }
     }
   };
-  const auto* own = dynamic_cast<const LabelledSource*>(side.source.get());
-  const auto& [dtype, shape] = source->schema().input();
+  const Schema& schema = source->schema();
   return {side.rows,
-          {has_images ? DType::kUInt8 : dtype, shape},
-          source->schema().target(),
-          own != nullptr ? own->targets().classes.names : side.class_names,
-          read};
+          schema.input(),
+          schema.target(),
+          side.class_names,
+          read,
+          schema.may_lack_targets && schema.target().dtype == DType::kFloat32};
 }
 
 }  // namespace
 
 PackSource open_for_packing(const World& world, const PackRequest& request, const Poll& poll) {
   const Path first = request.sources.front();
-  const bool arrays = std::filesystem::is_regular_file(first) && is_array_file(first);
+  const bool arrays = is_plain_file(first) && is_array_file(first);
   const DataRequest run{request.data, TargetKind::kAsStored};
   SideRequest side = SideRequest::of(run, arrays ? DataFiles() : find_data_files(request.sources));
   side.path = first;
   side.poll = poll;
+  if (!request.data.target_path.empty())
+    side.target_files = find_data_files({request.data.target_path});
+  if (DataFiles rest = without_files(world.all(), side.files, side.target_files.paths);
+      !rest.paths.empty())
+    side.files = std::move(rest);
   const auto refuse_transforms = [&] {
     if (!request.data.transforms.empty())
       throw InputError("pack has --transforms for images only: give them to `stint train`");
@@ -120,7 +118,7 @@ PackSource open_for_packing(const World& world, const PackRequest& request, cons
     return arrays ? from_arrays(request.sources, side) : format->pack(world, side);
   }
   const TransformList transforms = transforms_for_packing(request.data.transforms);
-  const DataSide indexed = format->index(world, side);
+  const DataSide indexed = index_side(world, side);
   if (!indexed.schema.has_images) refuse_transforms();
   return from_side(indexed, transforms, request.max_bad_images);
 }

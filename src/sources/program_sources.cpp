@@ -14,8 +14,7 @@ bool names_program_source(const std::string& path) {
 
 std::shared_ptr<Source> open_program_source(const std::string& path, const DataRequest& run) {
   const size_t colon = path.find(':');
-  return (*program_sources().find(path.substr(0, colon)))(
-      {path.substr(colon + 1), run.kind, run.config.num_classes});
+  return (*program_sources().find(path.substr(0, colon)))({path.substr(colon + 1), run});
 }
 
 }  // namespace stint

@@ -15,8 +15,7 @@ namespace stint {
 struct SourceRequest {
   /// What follows the colon.
   std::string text;
-  TargetKind kind;
-  std::optional<int64_t> classes;
+  const DataRequest& run;
 };
 
 /// The sources that a program has registered.

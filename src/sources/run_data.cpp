@@ -7,34 +7,14 @@
 #include "data/data_identity.hpp"
 #include "data/stream_order.hpp"
 #include "data/validation_split.hpp"
+#include "sources/class_numbering.hpp"
 #include "sources/common/format.hpp"
 #include "sources/common/targets.hpp"
-#include "sources/discovery.hpp"
-#include "sources/program_sources.hpp"
+#include "sources/preparation.hpp"
+#include "sources/side_indexing.hpp"
 
 namespace stint {
 namespace {
-
-constexpr int64_t kSyntheticRows = 10'000;
-constexpr double kDefaultValFraction = 0.2;
-
-void check_classes_agree(const DataSide& train, const DataSide& validation) {
-  for (const std::string& name : validation.class_names) {
-    if (std::ranges::binary_search(train.class_names, name)) continue;
-    log::warn("the validation data has classes that the training data lacks, such as '{}'", name);
-    break;
-  }
-  if (train.class_list.empty() || validation.class_list.empty() ||
-      train.class_list == validation.class_list)
-    return;
-  throw InputError(
-      "the training and the validation data were packed with other classes, as their classes.txt "
-      "show, so their labels differ in meaning");
-}
-
-LabelledSource* labelled(const DataSide& side) {
-  return dynamic_cast<LabelledSource*>(side.source.get());
-}
 
 /// One model reads both sides, so an input that is still to be read takes the wider of their types.
 void widen_inputs(DataSide& side, const DataSide& other) {
@@ -56,109 +36,54 @@ class Opener {
   }
 
   RunData open() {
-    index_sides();
+    sides_ = index_sides(world_, request_, earlier_, poll_, config_, guesses_);
     widen_inputs(sides_.front(), sides_.back());
     widen_inputs(sides_.back(), sides_.front());
     world_.all().agree([&] {
       merge_classes();
       plan_streaming();
     });
-    for (DataSide& side : sides_) {
-      const bool streams = plan_ && !side.source;
-      if (side.open) side.open(side, classes_, plan_);
-      if (auto* own = labelled(side)) own->renumber_classes(classes_.names);
-      identity_[side_name(datasets_.size())] = side.identity;
-      datasets_.push_back({side.source, Subset::all(side.rows),
-                           streams ? std::make_shared<Blocks>(side.blocks) : nullptr});
-    }
-    world_.all().agree([&] {
-      make_datasets();
-      prepare_samples(data_, request_.for_gpu);
-    });
+    for (DataSide& side : sides_) open_side(side);
+    world_.all().agree([&] { make_datasets(); });
+    prepare();
+    if (!is_from_release(earlier_)) data_.upgrades.clear();
+    identity_["guesses"] = guesses_;
     data_.identity = json_text(identity_);
     return std::move(data_);
   }
 
  private:
-  const char* side_name(size_t place) const {
-    // Synthetic data is made as for training, whatever it is used for.
-    const bool validates = place > 0 || (request_.validates_all && config_.path != kSyntheticPath);
-    return validates ? "validation" : "training";
-  }
-
-  void index_sides() {
-    if (config_.path == kSyntheticPath) {
-      if (config_.val_path.empty() && !config_.val_fraction) config_.val_path = kSyntheticPath;
-      config_.num_samples = config_.num_samples.value_or(kSyntheticRows);
-      sides_.push_back(synthetic_side(*config_.num_samples, 0, request_));
-    } else {
-      add_files(config_.path, config_.input, config_.target, config_.labels, config_.num_samples);
-    }
-    if (config_.val_path.empty() && config_.val_input.empty()) {
-      config_.val_fraction = config_.val_fraction.value_or(kDefaultValFraction);
-    } else if (config_.val_fraction == 0) {
-      return;
-    } else if (config_.val_path == kSyntheticPath) {
-      sides_.push_back(synthetic_side(divide_up(sides_.front().rows, 10), 1, request_));
-    } else {
-      if (config_.val_input.empty()) config_.val_input = request_.config.input;
-      if (config_.val_target.empty()) config_.val_target = request_.config.target;
-      add_files(config_.val_path.empty() ? config_.path : config_.val_path, config_.val_input,
-                config_.val_target, config_.val_labels, std::nullopt);
-    }
-  }
-
-  void add_files(const std::string& path, std::string& input, std::string& target,
-                 const std::string& labels, std::optional<int64_t> first_rows) {
-    const int64_t held = sides_.empty() ? 0 : sides_.front().memory_bytes;
-    SideRequest request{request_, {},     path,       input,
-                        target,   labels, first_rows, config_.memory_budget - held};
-    request.is_validation = !sides_.empty() || request_.validates_all;
-    request.earlier = earlier_.value(side_name(sides_.size()), Json());
-    request.poll = poll_;
-    if (names_program_source(path)) {
-      sides_.push_back(
-          side_of(world_, request, [&] { return open_program_source(path, request_); }));
-    } else {
-      request.files = find_data_files(world_.all(), {path});
-      sides_.push_back(request.files.format->index(world_, request));
-    }
-    DataSide& side = sides_.back();
-    if (side.names) std::tie(input, target) = *side.names;
-    if (const auto* own = labelled(side)) side.class_names = own->targets().classes.names;
-  }
-
-  /// What the model's outputs stand for, if it is trained already.
-  std::set<std::string> names_of_the_run() const {
-    if (!request_.validates_all || earlier_.empty()) return {};
-    auto names = earlier_.value("class_names", std::set<std::string>());
-    for (const std::string& name : sides_.front().class_names) {
-      if (!names.contains(name))
-        throw InputError(
-            fmt::format("the data has the class '{:.80}', which the run did not train on", name));
-    }
-    return names;
-  }
-
   void merge_classes() {
-    if (sides_.front().class_names.empty() != sides_.back().class_names.empty()) {
-      throw InputError(
-          "the labels of the training and the validation data are strings in only one of them");
+    classes_ = number_classes(sides_, request_, earlier_);
+    // Tokens are not counted.
+    if (classes_.count > 0 && !config_.window) config_.num_classes = classes_.count;
+    if (!classes_.names.empty()) identity_["class_names"] = classes_.names;
+    const std::vector<std::string>& listed = sides_.front().class_list;
+    if (!listed.empty()) guesses_["class_list"] = listed;
+    data_.class_names = classes_.names.empty() ? listed : classes_.names;
+    if (!classes_.names.empty())
+      data_.notes.push_back("the classes, from 0 on, are " + short_list(classes_.names, 12));
+  }
+
+  void open_side(DataSide& side) {
+    const char* name = side_name(request_, datasets_.size());
+    const bool streams = plan_ && !side.source;
+    if (side.open) side.open(side, classes_, plan_);
+    if (auto* own = dynamic_cast<LabelledSource*>(side.source.get()))
+      own->renumber_classes(classes_.names);
+    identity_[name] = side.identity;
+    for (const std::string& note : side.notes)
+      data_.notes.push_back(fmt::format("{} data: {}", name, note));
+    if (datasets_.empty()) data_.upgrades = side.upgrades;
+    std::shared_ptr<const Source> source = side.source;
+    side.schema.ignored_label = request_.ignore_label.value_or(kDefaultIgnoredLabel);
+    if (request_.ignore_label && side.schema.target().dtype == DType::kFloat32) {
+      source = with_missing_targets(source, static_cast<float>(*request_.ignore_label));
+      side.schema.may_lack_targets = true;
     }
-    if (request_.kind != TargetKind::kClass && sides_.front().class_names.empty()) return;
-    check_classes_agree(sides_.front(), sides_.back());
-    std::set<std::string> names = names_of_the_run();
-    for (const DataSide& side : sides_) {
-      names.insert(side.class_names.begin(), side.class_names.end());
-      classes_.count = std::max({classes_.count, side.schema.classes, std::ssize(names)});
-    }
-    classes_.names = {names.begin(), names.end()};
-    if (config_.num_classes && *config_.num_classes < classes_.count) {
-      throw InputError(fmt::format("--num-classes is {}, but the data has {}", *config_.num_classes,
-                                   classes_.count));
-    }
-    config_.num_classes = classes_.count = config_.num_classes.value_or(classes_.count);
-    if (!names.empty()) identity_["class_names"] = names;
+    datasets_.push_back(
+        {source, Subset::all(side.rows),
+         streams ? std::make_shared<Blocks>(side.blocks.in_pieces(side.piece_rows)) : nullptr});
   }
 
   /// The first launch decides, since the order of the samples follows from it.
@@ -192,23 +117,58 @@ class Opener {
 
   void make_datasets() {
     const DataSide& train = sides_.front();
-    data_.schema = train.schema;
-    data_.schema.classes = classes_.count;
     data_.train = datasets_.front();
     if (sides_.size() > 1 || request_.validates_all) {
       data_.validation = datasets_.back();
     } else if (config_.val_fraction > 0) {
-      const bool by_block = data_.train.blocks && config_.split_by == "sample";
+      const bool streams = data_.train.blocks != nullptr;
+      const bool by_piece = streams && config_.split_by == "sample";
       std::tie(data_.train, data_.validation) =
-          split_for_validation(train.source, train.rows, train.file_starts, train.blocks,
-                               {by_block ? "block" : config_.split_by,
-                                config_.val_fraction.value_or(0), config_.split_seed});
+          split_for_validation(data_.train.source, train.rows, train.file_starts,
+                               by_piece ? *data_.train.blocks : train.blocks,
+                               {by_piece ? "block" : config_.split_by,
+                                config_.val_fraction.value_or(0), config_.split_seed, streams});
+      if (config_.split_by == "tail")
+        data_.notes.push_back(fmt::format("the last {} held out for validation",
+                                          counted(data_.validation.size(), "sample") +
+                                              (data_.validation.size() == 1 ? " is" : " are")));
+      if (streams)
+        data_.train.blocks =
+            std::make_shared<Blocks>(data_.train.blocks->in_pieces(train.piece_rows));
     }
-    if (!plan_) return;
+    data_.train.moves_windows = config_.window && request_.shuffles;
+    const bool splits_files = config_.split_by == "shard" || config_.split_by == "tail";
+    if (request_.kind == TargetKind::kClass &&
+        (sides_.size() > 1 || (data_.validation.source && splits_files)))
+      check_classes_overlap(train, data_.train, sides_.back(), data_.validation);
     for (Dataset* dataset : {&data_.train, &data_.validation}) {
-      if (dataset->blocks) dataset->window_rows = plan_->window_rows();
+      if (plan_ && dataset->blocks) dataset->window_rows = plan_->window_rows();
     }
-    if (data_.train.blocks) data_.shuffle_warning = plan_->warning(*data_.train.blocks);
+  }
+
+  /// Collective. Puts the scales and the transforms in place.
+  void prepare() {
+    std::vector<ScaledSide> scaled;
+    const auto add = [&](bool is_validation, const DataSide& side, const Dataset& dataset) {
+      scaled.push_back({is_validation ? "validation" : "training", *dataset.source, side.rows,
+                        transforms_for(config_, is_validation), side.schema,
+                        earlier_.value("validation", Json()) == side.identity});
+    };
+    if (!request_.validates_all) add(false, sides_.front(), data_.train);
+    if (data_.validation.source) add(true, sides_.back(), data_.validation);
+    const Scales scales = choose_scales(world_.all(), scaled, request_, earlier_, poll_);
+    if (!scales.kept.is_null()) guesses_["scales"] = scales.kept;
+    data_.notes.insert(data_.notes.end(), scales.notes.begin(), scales.notes.end());
+    data_.upgrades.insert(data_.upgrades.end(), scales.upgrades.begin(), scales.upgrades.end());
+    const Json shape = request_.validates_all
+                           ? earlier_.value("/guesses/input_shape"_json_pointer, Json())
+                           : Json();
+    world_.all().agree([&] {
+      prepare_samples(data_, scaled, request_.for_gpu,
+                      shape.is_null() ? std::nullopt : std::optional(shape.get<Shape>()));
+    });
+    data_.schema.classes = classes_.count;
+    guesses_["input_shape"] = data_.schema.input().shape;
   }
 
   const World& world_;
@@ -222,6 +182,8 @@ class Opener {
   std::vector<Dataset> datasets_;
   Classes classes_;
   std::optional<StreamPlan> plan_;
+  /// What the run keeps of its guesses, beside its settings.
+  Json guesses_ = Json::object();
   Json identity_ = {{"version", kIdentityVersion}};
 };
 

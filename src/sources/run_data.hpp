@@ -22,20 +22,16 @@ struct RunData {
   DataConfig resolved;
   /// JSON that recognises the data wherever it is stored, and holds its index and how it is read.
   std::string identity;
-  /// Why a shuffle of this data will be a poor one, if it will.
-  std::optional<std::string> shuffle_warning;
-  /// For the log: what the transforms do to each side.
+  /// What the classes stand for, if the data or the run names them.
+  std::vector<std::string> class_names;
+  /// For the log: what was guessed, and what the transforms do to each side.
   std::vector<std::string> notes;
-  /// Whether the training rows' first input is divided by 255, by transforms or for the model.
-  bool byte_inputs = false;
+  /// Where a run that began under a release is read otherwise than a new run, or than it was.
+  std::vector<std::string> upgrades;
 };
 
 /// Collective. `poll` is called between reads, and may throw to end the loading.
 RunData load_run_data(const World& world, const DataRequest& request,
                       const std::function<void()>& poll);
-
-/// Puts the transforms between the stored rows and the model, and checks that training and
-/// validation then agree in shape. Sets `data.schema`'s shapes and adds to `data.notes`.
-void prepare_samples(RunData& data, bool for_gpu);
 
 }  // namespace stint

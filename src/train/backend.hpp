@@ -8,6 +8,7 @@
 #include "comm/transport.hpp"
 #include "data/device_loader.hpp"
 #include "optim/flat_layout.hpp"
+#include "train/hooks.hpp"
 #include "train/train_config.hpp"
 
 namespace stint {
@@ -33,7 +34,7 @@ struct ModelTensor {
   std::optional<size_t> tied_to = std::nullopt;
   /// Frozen and constant tensors stay in the back end's own memory on the device, which is this.
   std::byte* own_memory = nullptr;
-  /// Whether it keeps its values when weights are loaded.
+  /// A constant that need not be finite, and that a file of weights may lack.
   bool fixed = false;
 };
 
@@ -42,6 +43,8 @@ struct ScorePlace {
   kernels::Score* score;
   /// Raised if the loss is NaN or infinite.
   uint64_t* not_finite;
+  /// To add to: `Backend::counted_classes` of them. Null if no metric needs them.
+  kernels::ClassCounts* classes = nullptr;
 };
 
 /// What one forward pass is given beside its batch.
@@ -69,6 +72,32 @@ struct Prediction {
   std::string name;
   TensorSpec row;
   std::string values;
+  /// Whether it is known to be scores before a softmax or a sigmoid.
+  bool is_logits = false;
+};
+
+/// What a back end has found out by trying its model.
+struct Trial {
+  /// For `--new-head`: a weight of each layer that feeds the loss directly.
+  std::vector<std::string> heads = {};
+  /// "first" or "last", if it had to be guessed.
+  std::string class_axis = {};
+  /// Its guesses, for the log.
+  std::vector<std::string> notes = {};
+  /// Where a run of format 1 that goes on gets another result than it had.
+  std::vector<std::string> upgrades = {};
+};
+
+/// What a back end has found out about a language model.
+struct Language {
+  /// Tokens must be below this. 0 if it is not known.
+  int64_t vocabulary = 0;
+  /// Whether the loss's count is one of tokens.
+  bool counts_tokens = false;
+  /// Whether a loss of the model's own is a plain cross-entropy over tokens, which has a
+  /// perplexity.
+  bool has_training_perplexity = false;
+  bool has_validation_perplexity = false;
 };
 
 /// Runs one model and its loss, one lane at a time, on memory that the core owns. A lane's result
@@ -85,7 +114,15 @@ class Backend {
   virtual void bind(const std::vector<void*>& places, const FlatLayout& layout,
                     std::span<float> weights) = 0;
 
-  /// Computes the mean loss, and writes the score. It may change the buffers, and nothing else.
+  /// Call it after writing to the `own_memory` of any tensor.
+  virtual void take_loaded_tensors() {}
+
+  /// Tries the model on a few samples, before any other use of it. It may change the buffers, and
+  /// waits for the device. Throws InputError for a model that would give a wrong result.
+  virtual Trial examine(const DeviceBatch& /*batch*/) { return {}; }
+
+  /// Computes the loss's sum divided by the samples, which is its mean unless targets are left out,
+  /// and writes the score. It may change the buffers, and nothing else.
   virtual void forward(const DeviceBatch& batch, const LaneContext& lane) = 0;
   /// The gradient of `factor` times the last training `forward`'s loss. With no `output` it is
   /// dropped.
@@ -100,10 +137,27 @@ class Backend {
   virtual void check(const Batch& /*batch*/) const {}
   /// Whether only running the model can show that it fits the data and the loss.
   virtual bool needs_dry_run() const { return true; }
+  /// How many classes its outputs tell apart, once it is examined. 0 if they are no classes.
+  virtual int64_t counted_classes() const { return 0; }
+
+  /// It is the same on all ranks, and final once the run has begun.
+  virtual Language language() const { return {}; }
+
   /// The names of `Score::own`, once it has run.
   virtual std::vector<std::string> own_metrics(bool /*training*/) const { return {}; }
   /// Joins the collectives of another rank's forward and backward pass, and adds nothing to them.
   virtual void join_collectives(Transport& /*synced_norms*/) {}
+
+  /// Null unless it runs a script.
+  virtual Hooks* hooks() { return nullptr; }
+};
+
+enum class Use {
+  kTrain,
+  kEvaluate,
+  kPredict,
+  /// The batches have zeros in place of targets.
+  kPredictWithoutTargets,
 };
 
 struct BackendRequest {
@@ -111,6 +165,9 @@ struct BackendRequest {
   const Schema& schema;
   Device& device;
   bool validates;
+  Use use = Use::kTrain;
+  /// What an earlier launch has guessed, or empty.
+  std::string class_axis = {};
 };
 
 /// What a back end offers before there is a model. Each function throws InputError for bad input.
@@ -133,6 +190,8 @@ struct BackendSpec {
   std::function<std::vector<float>(Device&, const std::vector<float>& a,
                                    const std::vector<float>& b, int64_t depth, int64_t threads)>
       multiply = nullptr;
+  /// Texts that stand for settings which a script gives as objects, by the settings' names.
+  std::function<Json()> objects = nullptr;
 };
 
 /// The process's back end. It is set before any flag is read, and stays empty in a command that

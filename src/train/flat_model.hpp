@@ -2,10 +2,14 @@
 
 #include "comm/sharding.hpp"
 #include "io/safetensors.hpp"
-#include "objective/tally.hpp"
 #include "train/backend.hpp"
+#include "train/frozen_weights.hpp"
 
 namespace stint {
+
+inline constexpr const char* kModelFile = "model.safetensors";
+inline constexpr const char* kAverageFile = "ema.safetensors";
+inline constexpr const char* kBuffersFile = "buffers.safetensors";
 
 /// A model's state on the device, and the back end that computes on it. The trained parameters and
 /// the running statistics lie in one flat buffer, and integer buffers in another. Frozen parameters
@@ -19,6 +23,7 @@ class FlatModel {
   FlatModel(const BackendRequest& request, int ranks);
 
   const Backend& backend() const { return *backend_; }
+  Hooks* hooks() const { return backend_->hooks(); }
   const FlatLayout& layout() const { return layout_; }
   const Sharding& sharding() const { return sharding_; }
   /// Of `sharding().padded_size()` elements.
@@ -29,17 +34,35 @@ class FlatModel {
   const std::vector<TensorRef>& state_dict() const { return state_dict_; }
   /// Buffers that change, but that PyTorch leaves out of a `state_dict`.
   const std::vector<TensorRef>& unlisted_state() const { return unlisted_state_; }
+  /// Under `--ema`, the rank that saves keeps an average of the weights. It is empty elsewhere.
+  void keep_average() { average_ = device_.buffer<float>(weights_.size()); }
+  std::span<float> average() const { return average_.span(); }
+
+  /// Its files of a checkpoint.
+  std::vector<Payload> files();
+  void load_average(const Path& file);
+
+  /// Shows `work` the run's buffers in the working copy, and keeps what it changes in them.
+  void with_buffers(const std::function<void()>& work);
+
   /// The name of the last module that has parameters.
   std::string head() const;
 
   /// Throws InputError, naming the row, for an input or a target that the model or loss cannot
   /// take.
   void check(const Batch& batch) const;
-  /// `share` is the lane's part of the step's samples. `output` gets that share of the gradient of
-  /// the scaled loss, and of the change in the statistics. Unless it is empty, `counters` gets the
-  /// new integer buffers. With synced norms it is collective.
-  void train(const DeviceBatch& batch, const LaneContext& lane, double share, double loss_scale,
+  /// Fills its tensors from a file. See `load_weights`.
+  int64_t load(const Path& file, const std::vector<std::string>& skipped = {},
+               bool is_checkpoint = false);
+  /// Also the buffers that are not in a `state_dict`.
+  void load_checkpoint(const Path& directory);
+
+  /// `output` gets the lane's gradient and its change of the statistics, each times its factor.
+  /// Unless it is empty, `counters` gets the new integer buffers. With synced norms it is
+  /// collective.
+  void train(const DeviceBatch& batch, const LaneContext& lane, kernels::StepFactors factors,
              const GradientOutput& output, std::span<int64_t> counters);
+
   void evaluate(const DeviceBatch& batch, uint64_t key, ScorePlace into) {
     reset().forward(batch, {key, /*training=*/false, into});
   }
@@ -47,10 +70,13 @@ class FlatModel {
     return reset().predict(batch, key);
   }
   void join_collectives(Transport& synced_norms) { reset().join_collectives(synced_norms); }
-  /// Runs it as for training, and if asked as for validation, and waits for the device.
-  void dry_run(const DeviceBatch& batch, bool validates);
-  Tally tally_of(const kernels::Score& score) const {
-    return Tally::of(score, objective_of(loss_));
+  /// Examines the model and runs it on the first samples of the data, in each way that it will be
+  /// used. Throws InputError for one that cannot work, or whose result no resume could repeat.
+  Trial try_out(const Dataset& dataset);
+
+  /// The size of the table of `ScorePlace::classes`.
+  int64_t counted_classes() const {
+    return config_.reports(Metric::Needs::kClassCounts) ? backend_->counted_classes() : 0;
   }
 
  private:
@@ -59,13 +85,20 @@ class FlatModel {
   void bind(const std::vector<int64_t>& offsets);
   /// Sets the working copy to the run's state, for a forward pass.
   Backend& reset();
+  void run_in_each_mode(const DeviceBatch& batch);
+  /// The `state_dict` with the average in place of the weights.
+  std::vector<TensorRef> average_dict() const;
 
   Device& device_;
   Schema schema_;
-  LossConfig loss_;
+  TrainConfig config_;
+  Use use_;
+  bool validates_;
+  FrozenWeights frozen_;
   FlatLayout layout_;
   Sharding sharding_{0, 1};
   Buffer<float> weights_;
+  Buffer<float> average_;
   Buffer<int64_t> counters_;
   Buffer<float> working_statistics_;
   Buffer<int64_t> working_counters_;

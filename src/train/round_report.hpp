@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "comm/transport.hpp"
+#include "objective/tally.hpp"
 #include "train/backend.hpp"
 
 namespace stint {
@@ -19,9 +20,16 @@ class RoundReport {
     double gradient_norm;
     /// One per active lane.
     std::vector<kernels::Score> scores;
+    std::vector<kernels::ClassCounts> classes;
+    /// Of a step that is weighed: whether it changes nothing, and else its gradient's factor.
+    bool is_skipped;
+    double factor;
+
+    /// Gives the tally of each lane in order, and then one with the counts of the classes.
+    void add_to(const std::function<void(const Tally&)>& add) const;
   };
 
-  RoundReport(Transport& transport, int64_t most_lanes, int64_t counters);
+  RoundReport(Transport& transport, int64_t most_lanes, int64_t counters, int64_t classes);
 
   void begin(int64_t active_lanes);
 
@@ -33,8 +41,13 @@ class RoundReport {
 
   /// Collective.
   void merge();
-  /// On the device. All ranks write it alike, after the merge.
+  /// Compares the step's real counts with the planned ones, after the merge.
+  void weigh(double planned_count, int64_t planned_samples);
+
+  /// These are on the device. All ranks write them alike, after the merge.
   double* gradient_norm() const;
+  const uint64_t* skip() const;
+  const kernels::StepFactors* factors() const;
   void start_reading();
   /// Waits for the work that the device was given before `start_reading`.
   Findings finish_reading() const;
@@ -46,6 +59,7 @@ class RoundReport {
   Transport& transport_;
   Device& device_;
   int64_t counter_count_;
+  int64_t class_count_;
   int64_t active_lanes_ = 0;
   Buffer<uint64_t> words_;
   Buffer<uint64_t> on_host_;

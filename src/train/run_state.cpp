@@ -1,9 +1,8 @@
 #include "train/run_state.hpp"
 
 #include <fmt/format.h>
+#include <cmath>
 #include <nlohmann/json.hpp>
-
-#include "train/weights_file.hpp"
 
 namespace stint {
 namespace {
@@ -12,6 +11,7 @@ constexpr std::string_view kOptimizerPrefix = "optimizer-";
 
 Sampler training_sampler(const TrainConfig& config, const Dataset& dataset) {
   SamplerConfig pass = pass_over(dataset, config);
+  pass.batch_size = config.batch_size;
   pass.shuffle = !config.no_shuffle;
   pass.drop_last = config.drop_last;
   pass.seed = config.seed;
@@ -42,9 +42,11 @@ std::vector<Path> optimizer_files_for(const Communicator& ranks, const Checkpoin
 
 SamplerConfig pass_over(const Dataset& dataset, const TrainConfig& config) {
   return {.samples = dataset.size(),
-          .batch_size = config.batch_size,
+          .batch_size = config.val_batch_size.value_or(config.batch_size),
           .lanes = config.lanes(),
-          .blocks = dataset.window_rows > 0 ? dataset.blocks : nullptr,
+          .blocks = dataset.window_rows > 0 && dataset.size() == dataset.whole_size()
+                        ? dataset.blocks
+                        : nullptr,
           .window_rows = dataset.window_rows};
 }
 
@@ -62,60 +64,90 @@ Horizon horizon_of(const TrainConfig& config, int64_t step, const Sampler& sampl
 }
 
 Json Progress::save() const {
-  return {{"step", step},
-          {"closed_step", closed_step},
-          {"bad_steps", bad_steps},
-          {"seconds", seconds},
-          {"finished", finished}};
+  Json state{{"step", step},
+             {"closed_step", closed_step},
+             {"validated_step", validated_step},
+             {"called_off", is_called_off},
+             {"bad_steps", bad_steps},
+             {"seconds", seconds},
+             {"count_per_sample", count_per_sample.value_or(1)},
+             {"finished", finished}};
+  if (tokens > 0) state.update({{"tokens", tokens}, {"tokens_before_epoch", tokens_before_epoch}});
+  if (lr) state["lr"] = real_to_json(*lr);
+  return state;
 }
 
 void Progress::restore(const Json& state) {
   step = count_from_json(state.at("step"));
   closed_step = count_from_json(state.at("closed_step"));
+  validated_step = state.value("validated_step", closed_step);
+  if (state.contains("lr")) lr = real_from_json(state["lr"]);
+  is_called_off = state.value("called_off", false);
+  if (state.contains("tokens")) {
+    tokens = count_from_json(state["tokens"]);
+    tokens_before_epoch = count_from_json(state.at("tokens_before_epoch"));
+  }
   bad_steps = count_from_json(state.at("bad_steps"));
   seconds = real_from_json(state.at("seconds"));
+  if (state.contains("count_per_sample"))
+    count_per_sample = real_from_json(state["count_per_sample"]);
 }
 
-RunState::RunState(const TrainConfig& config, const RunData& data, Transport& transport)
+RunState::RunState(const TrainConfig& config, const RunData& data, Transport& transport,
+                   const std::string& class_axis)
     : device(transport.device()),
       train_sampler(training_sampler(config, data.train)),
       val_sampler(pass_over(data.validation, config)),
       schedule(config.schedule, horizon_of(config, 0, train_sampler), config.lanes()),
-      history(config.best_metric),
-      best(config.best_metric),
-      model({config, data.schema, device, data.validation.size() > 0}, transport.size()),
+      history(config.criterion()),
+      validations(config.criterion(), /*is_optional=*/true),
+      best(config.criterion()),
+      model({config, data.schema, device, data.validation.size() > 0, Use::kTrain, class_axis},
+            transport.size()),
       optimizer(device, config.optimizer, model.layout(), model.sharding().shard(transport.rank()),
                 [&transport](std::span<uint64_t> words) { transport.merge(words); }),
-      loss_scale(config.precision == "fp16") {}
+      loss_scale(config.precision == "fp16"),
+      reported_(config.reported_metrics()) {
+  if (config.ema && transport.rank() == 0) model.keep_average();
+}
 
 std::vector<RunState::Component> RunState::components() {
   return {{"progress", &progress},
           {"train_sampler", &train_sampler},
-          {"val_sampler", &val_sampler, kScores},
+          {"val_sampler", &val_sampler, kScores | kValidationPass},
           {"train_meter", &train_meter, kTrainMeter},
-          {"val_meter", &val_meter, kScores},
+          {"val_meter", &val_meter, kScores | kValidationPass},
           {"schedule", &schedule, kSchedule},
           {"optimizer", &optimizer, kOptimizerState},
           {"metrics_log", &metrics},
           {"best", &best},
           {"history", &history},
+          {"validations", &validations, 0, /*optional=*/true},
           {"loss_scale", &loss_scale, 0, /*optional=*/true},
           {"skipped_images", &skipped_images, kSkippedImages, /*optional=*/true}};
 }
 
 std::vector<Payload> RunState::payloads(const Communicator& ranks, const std::string& run_record) {
   std::vector<Payload> files;
+  if (Hooks* hooks = model.hooks()) {
+    model.with_buffers([&] { files = hooks->files(); });
+  } else if (ranks.is_root()) {
+    files = model.files();
+  }
   if (ranks.is_root()) {
     Json state = Json::object();
+    std::string histories;
     for (const auto& [name, component, reset_by, optional] : components()) {
-      if (Json saved = component->save(); !optional || !saved.empty())
+      if (const auto* growing = dynamic_cast<const History*>(component)) {
+        if (const std::string own = growing->json(); own != "null")
+          histories += fmt::format(",\n \"{}\": {}", name, own);
+      } else if (Json saved = component->save(); !optional || !saved.empty()) {
         state[name] = std::move(saved);
+      }
     }
-    files.push_back(Payload::of_tensors(kModelFile, model.state_dict(), /*must_be_finite=*/true));
-    if (!model.unlisted_state().empty())
-      files.push_back(
-          Payload::of_tensors(kBuffersFile, model.unlisted_state(), /*must_be_finite=*/true));
-    files.push_back({.name = kStateFile, .text = json_text(state, 1) + "\n", .tensors = {}});
+    std::string text = json_text(state, 1);
+    text.insert(text.rfind('\n'), histories);
+    files.push_back({.name = kStateFile, .text = text + "\n", .tensors = {}});
     files.push_back({.name = kRunFile, .text = run_record, .tensors = {}});
     files.push_back({.name = "history.csv", .text = history.csv(), .tensors = {}});
   }
@@ -139,19 +171,73 @@ void RunState::load(const Communicator& ranks, FileSystem& files, const Checkpoi
         if ((resets & reset_by) == 0 && (!optional || state.contains(name)))
           component->restore(state.at(name));
       }
-      load_weights(SafetensorsReader(files, checkpoint.directory / kModelFile), device,
-                   model.state_dict());
-      if (!model.unlisted_state().empty())
-        load_weights(SafetensorsReader(files, checkpoint.directory / kBuffersFile), device,
-                     model.unlisted_state());
+      review_scores(state, resets);
+      if ((resets & kAnyChange) != 0) progress.is_called_off = false;
+      if (model.hooks() == nullptr) model.load_checkpoint(checkpoint.directory);
       if ((resets & kOptimizerState) == 0)
         optimizer.load_pieces(files, optimizer_files,
                               /*may_lack=*/(resets & kNewOptimizerState) != 0);
     });
   });
-  if ((resets & kScores) == 0) return;
-  best.clear();
-  history.start_comparing_afresh();
+}
+
+/// Drops what the checkpoint has measured in another way than this launch would.
+void RunState::review_scores(const Json& state, uint32_t resets) {
+  const Json& saved = state.at("best");
+  // A checkpoint that does not say which way was better shows it by its history.
+  const bool turned = saved.is_object() && saved.at("metric") == history.criterion().metric &&
+                      (!best.get() || (!saved.contains("mode") &&
+                                       history.criterion().improves(history.best().value_or(NAN),
+                                                                    best.get()->value)));
+  if ((resets & kScores) != 0 || turned) {
+    best.clear();
+    history.start_comparing_afresh();
+    validations.start_comparing_afresh();
+  }
+  const auto lacks = [&](const std::string& name) {
+    return std::isnan(find_metric(name)->value(val_meter.total()));
+  };
+  const bool has_counts = state.at("val_meter").contains("loss_count");
+  if (!has_counts || std::ranges::any_of(reported_, lacks)) forget_validation();
+  // Without counts, it has added up perplexities and RMSEs as they were.
+  const std::vector<std::string> own = model.backend().own_metrics(/*training=*/true);
+  Tally unknown;
+  for (size_t i = 0; i < own.size() && !has_counts && train_meter.total().samples > 0; ++i) {
+    if (merging_of(own[i]) == Merging::kLogarithm || merging_of(own[i]) == Merging::kSquare)
+      unknown.own[i].sum = NAN;
+  }
+  train_meter.add(unknown);
+}
+
+void RunState::begin(const Beginning& beginning) {
+  if (Hooks* hooks = model.hooks()) {
+    model.with_buffers([&] {
+      if (const auto count = hooks->begin(beginning)) progress.count_per_sample = count;
+    });
+  }
+  if (model.average().empty()) return;
+  const Path file = beginning.checkpoint / kAverageFile;
+  const bool is_saved = std::ranges::count(beginning.files, kAverageFile) > 0;
+  if (is_saved && model.hooks() != nullptr) return;
+  device.copy(model.weights(), model.average());
+  if (is_saved) model.load_average(file);
+}
+
+void RunState::notify(const char* event, const Json& record) {
+  Hooks* hooks = model.hooks();
+  if (hooks == nullptr) return;
+  Reply reply;
+  model.with_buffers(
+      [&] { reply = hooks->notify(event, progress.step, train_sampler.epoch(), record); });
+  progress.is_called_off |= reply.finishes;
+  if (reply.logged.empty()) return;
+  Json logged{{"event", "log"}, {"step", progress.step}};
+  for (const auto& [name, value] : reply.logged) logged[name] = value;
+  if (record.contains("partial")) return metrics.add_provisional(logged);
+  // These come when the cluster has it so, and must not shift the numbers of the other records.
+  const std::string_view name = event;
+  name == "start" || name == "checkpoint" || name == "stop" ? metrics.add_event(logged)
+                                                            : metrics.add_progress(logged);
 }
 
 void RunState::forget_validation() {
@@ -176,7 +262,8 @@ void reading_checkpoint(const Checkpoint& checkpoint, const std::function<void()
     const ExitCode code = exit_code_of(error);
     throw Error(
         fmt::format("cannot resume from {}: {}", checkpoint.directory.string(), error.what()),
-        code == ExitCode::kBadInput ? code : ExitCode::kRunDirectory);
+        code == ExitCode::kBadInput || code == ExitCode::kRunAgain ? code
+                                                                   : ExitCode::kRunDirectory);
   }
 }
 

@@ -20,14 +20,12 @@
 
 namespace stint {
 
-inline constexpr const char* kModelFile = "model.safetensors";
-inline constexpr const char* kBuffersFile = "buffers.safetensors";
 inline constexpr const char* kStateFile = "state.json";
 inline constexpr const char* kRunFile = "run.json";
 
 inline constexpr int64_t kMaxStateBytes = int64_t{256} << 20U;
 
-/// One pass with no shuffle, as in validation.
+/// One pass of validation.
 SamplerConfig pass_over(const Dataset& dataset, const TrainConfig& config);
 
 /// By `--epochs` and `--max-steps`. It counts on from `step` and the sampler's place, as the epochs
@@ -38,12 +36,23 @@ Horizon horizon_of(const TrainConfig& config, int64_t step, const Sampler& sampl
 struct Progress final : Stateful {
   /// Optimizer steps done, skipped ones included.
   int64_t step = 0;
+  /// Those that the steps took, in a run of a language model.
+  int64_t tokens = 0;
+  int64_t tokens_before_epoch = 0;
   /// The last step after which an epoch, whole or not, was validated and reported.
   int64_t closed_step = 0;
+  /// The last step after which a validation ended, or -1.
+  int64_t validated_step = -1;
+  /// Whether a script's callback has finished the run.
+  bool is_called_off = false;
   /// Steps in a row that were not finite.
   int64_t bad_steps = 0;
   /// Training and validation time that led here, over all launches, by rank 0's clock.
   double seconds = 0;
+  /// What recent steps' losses were a mean over, for each sample. The next step plans with it.
+  std::optional<double> count_per_sample;
+  /// Of the last step, if a script has set it.
+  std::optional<double> lr;
   /// Whether a limit was reached. For readers only: a resume judges by its own limits.
   bool finished = false;
 
@@ -53,7 +62,8 @@ struct Progress final : Stateful {
 
 /// Everything that a checkpoint holds. Apart from the optimizer's shard it is equal on all ranks.
 struct RunState {
-  RunState(const TrainConfig& config, const RunData& data, Transport& transport);
+  RunState(const TrainConfig& config, const RunData& data, Transport& transport,
+           const std::string& class_axis = "");
 
   /// This rank's files of a checkpoint. `run_record` is the text of `run.json`.
   std::vector<Payload> payloads(const Communicator& ranks, const std::string& run_record);
@@ -61,7 +71,13 @@ struct RunState {
   void load(const Communicator& ranks, FileSystem& files, const Checkpoint& checkpoint,
             uint32_t resets);
 
+  /// Collective. Ends the start-up of a new run, or of one that is loaded.
+  void begin(const Beginning& beginning);
+
   void forget_validation();
+
+  /// Collective. Tells a script's callbacks, and does what they ask.
+  void notify(const char* event, const Json& record = Json::object());
 
   Device& device;
   Progress progress;
@@ -71,6 +87,8 @@ struct RunState {
   Meter val_meter;
   Schedule schedule;
   History history;
+  /// Those of `--val-every`.
+  History validations;
   BestCheckpoint best;
   MetricsLog metrics;
   SkippedImages skipped_images;
@@ -88,6 +106,9 @@ struct RunState {
   };
 
   std::vector<Component> components();
+  void review_scores(const Json& state, uint32_t resets);
+
+  std::set<std::string> reported_;
 };
 
 /// Collective. Rank 0 reads a JSON file of a checkpoint for all.

@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "io/passing_errors.hpp"
 
 namespace stint {
 
@@ -30,7 +31,7 @@ void SkippedImages::add(const Communicator& ranks, bool validating, const std::v
 void SkippedImages::check_still_bad(const RunData& data) const {
   for (const auto& [validating, row] : rows_) {
     const auto& source = (validating ? data.validation : data.train).source;
-    if (!source || failure_of([&] { source->open(row); })) continue;
+    if (!source || refusal_of([&] { source->open(row); })) continue;
     throw InputError(
         fmt::format("{} was skipped by this run and now decodes, which would change the result. "
                     "Put the old file back, or go on with --allow-change data",

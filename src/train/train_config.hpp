@@ -6,10 +6,14 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
 #include "data/data_config.hpp"
 #include "objective/objective.hpp"
 #include "optim/schedule.hpp"
 #include "optim/update_rule.hpp"
+
+#include "metrics/history.hpp"
+#include "objective/metrics.hpp"
 
 namespace stint {
 
@@ -41,6 +45,22 @@ enum Reset : uint32_t {
   /// It takes its horizon from the present limits.
   kSchedule = 1U << 4U,
   kSkippedImages = 1U << 5U,
+  /// Set for every allowed change, also one that resets nothing.
+  kAnyChange = 1U << 6U,
+  /// A validation that is under way.
+  kValidationPass = 1U << 7U,
+};
+
+/// The `--model` of a run that a Python script trains.
+inline constexpr const char* kScriptModel = "python";
+
+struct ScriptConfig {
+  std::string path;
+  /// Run in its place, as if it lay at `path`.
+  std::string copy;
+  /// The script gets these and then `more_arguments`.
+  std::vector<std::string> arguments;
+  std::vector<std::string> more_arguments;
 };
 
 /// Every setting of `stint train`, with its default. The option table gives each a name and a
@@ -66,6 +86,12 @@ struct TrainConfig {
 
   OptimizerConfig optimizer;
   ScheduleConfig schedule;
+  std::optional<double> ema;
+
+  std::optional<int64_t> val_every;
+  bool val_first = false;
+  std::optional<int64_t> val_samples;
+  std::optional<int64_t> val_batch_size;
 
   std::string device = "auto";
   /// "mixed" is resolved once the device is known.
@@ -84,6 +110,7 @@ struct TrainConfig {
   std::optional<int64_t> patience;
   int64_t max_bad_steps = 5;
   int64_t max_failed_launches = 10;
+  std::optional<int64_t> restarts;
 
   std::optional<double> time_limit;
   std::optional<int64_t> stop_after_steps;
@@ -91,26 +118,48 @@ struct TrainConfig {
 
   std::string run_dir = "checkpoints";
   std::string resume;
+  std::string rewind_to;
   std::vector<std::string> allow_change;
   std::optional<int64_t> save_steps;
   /// Nothing means `auto`.
   std::optional<double> save_time;
   std::optional<int64_t> save_interval;
+  std::string save_weights = "all";
   int64_t keep_last = 3;
   std::string best_metric = "val_loss";
+  /// "min" or "max", or "auto" for what the metric's name tells.
+  std::string best_mode = "auto";
 
   int64_t log_interval = 100;
   std::string log_dir;
   bool no_progress = false;
   bool dry_run = false;
 
+  ScriptConfig script;
+  /// The names of the settings that are not left to their defaults, or to a script.
+  std::set<std::string> given;
+
+  bool is_script() const { return !script.path.empty() || model.name == kScriptModel; }
+
   /// `metrics` or the loss's default, and what `best_metric` needs.
   std::set<std::string> reported_metrics() const {
     std::set<std::string> names(metrics.begin(), metrics.end());
     if (objective_of(loss).is_models_own()) return names;
+    if (data.window && objective_of(loss).targets == TargetKind::kClass) names.insert("perplexity");
     if (names.empty()) names.insert(objective_of(loss).metrics.front());
     if (best_metric != "val_loss") names.insert(best_metric.substr(best_metric.find('_') + 1));
     return names;
+  }
+
+  bool reports(Metric::Needs needs) const {
+    return std::ranges::any_of(reported_metrics(), [&](const std::string& name) {
+      return find_metric(name)->needs == needs;
+    });
+  }
+
+  Criterion criterion() const {
+    return {best_metric,
+            best_mode == "auto" ? lower_is_better(best_metric).value_or(true) : best_mode == "min"};
   }
 
   /// Once `global_batch_size` is known.

@@ -8,12 +8,13 @@ namespace stint {
 
 Trainer::Trainer(const Communicator& ranks, Transport& transport, const TrainConfig& config,
                  const RunData& data, const SaveTarget& directory, RunState& state,
-                 Checkpointer& checkpointer, std::optional<double> deadline)
+                 Checkpointer& checkpointer, std::optional<double> deadline, LaunchHistory earlier)
     : is_root_(ranks.is_root()),
       config_(config),
       state_(state),
+      directory_(directory),
       checkpointer_(checkpointer),
-      stepper_(ranks, transport, config, data, state),
+      stepper_(ranks, transport, config, data, state, std::move(earlier)),
       reporter_(ranks, config, state),
       stop_watcher_(directory.files, is_root_ ? directory.path / kStopFile : Path(), deadline),
       first_step_(state.progress.step),
@@ -21,23 +22,33 @@ Trainer::Trainer(const Communicator& ranks, Transport& transport, const TrainCon
 
 Ending Trainer::run() {
   try {
-    return loop();
+    Ending ending = loop();
+    stepper_.leave_lane_for_audit();
+    state_.notify("stop",
+                  {{"reason", ending.reason}, {"finished", ending.code == ExitCode::kFinished}});
+    return ending;
   } catch (const AgreedError& error) {
-    // The round that met bad data has changed nothing, so the work before it is worth keeping.
-    if (error.code() == ExitCode::kBadInput && state_.progress.step > first_step_)
+    if (state_.model.hooks() != nullptr) {
+      // A script may have stopped halfway through changing its state, so no new save is made.
+      failure_of([&] { checkpointer_.wait(); });
+    } else if (error.code() == ExitCode::kBadInput && state_.progress.step > first_step_) {
+      // The round that met bad data has changed nothing, so the work before it is worth keeping.
       checkpointer_.save_and_wait(position(), keeps_checkpoint());
+    }
     throw;
   }
 }
 
 Ending Trainer::loop() {
   stepper_.connect();
+  state_.notify("start");
+  directory_.show(reporter_.live());
   since_last_round_.lap();
   stop_watcher_.start(process_seconds());
   while (true) {
-    if (epoch_needs_closing(config_, state_)) {
-      if (!validate()) break;
-      close_epoch();
+    if (step_needs_closing(config_, state_)) {
+      if (validation_is_due(config_, state_) && !validate()) break;
+      close_step();
     }
     if (const auto limit = limit_reached(config_, state_)) {
       state_.progress.finished = true;
@@ -59,7 +70,12 @@ Ending Trainer::loop() {
 void Trainer::train_step() {
   // A limit may have been raised in the middle of the validation that it had called for.
   if (state_.val_sampler.position() > 0) stepper_.reset_validation();
-  const StepResult result = stepper_.train([this] { return observe(); });
+  const StepResult result =
+      stepper_.train([this] { return observe(); }, checkpointer_.has_step(state_.progress.step));
+  if (state_.model.hooks() != nullptr)
+    state_.notify(
+        "step",
+        {{"loss", result.tally.loss.value()}, {"lr", result.lr}, {"skipped", !result.finite}});
   reporter_.step(result);
   follow(result.control, state_.progress.step);
   const bool epoch_wasted = state_.train_sampler.exhausted() &&
@@ -86,21 +102,35 @@ bool Trainer::validate() {
   return true;
 }
 
-void Trainer::close_epoch() {
+void Trainer::close_step() {
   checkpointer_.wait();
   const int64_t step = state_.progress.step;
   const Position closed = closed_position();
-
-  const EpochMetrics metrics = reporter_.epoch_metrics();
-  state_.best.forget_unsaved(closed);
-  reporter_.epoch(metrics, state_.best.offer(closed, metrics));
-  if (state_.train_sampler.exhausted()) {
-    state_.history.add(metrics);
-    state_.train_sampler.start_next_epoch();
-    state_.train_meter = Meter();
+  const bool validates = validation_is_due(config_, state_);
+  const EpochMetrics found = validates ? reporter_.validation_metrics() : EpochMetrics();
+  const bool is_best = validates && state_.best.offer(closed, found);
+  const bool is_by_steps = validates && (config_.val_every || step == 0);
+  const bool is_scheduled = is_by_steps && is_validation_step(config_, step);
+  if (validates) state_.progress.validated_step = step;
+  if (is_scheduled) {
+    state_.validations.add(found);
+    reporter_.validation(found, is_best, /*is_scheduled=*/true);
   }
+  if (epoch_needs_closing(config_, state_)) {
+    const EpochMetrics all =
+        reporter_.epoch(is_by_steps ? EpochMetrics() : found, is_best && !is_by_steps);
+    if (state_.train_sampler.exhausted()) {
+      state_.history.add(all);
+      state_.train_sampler.start_next_epoch();
+      state_.train_meter = Meter();
+      state_.progress.tokens_before_epoch = state_.progress.tokens;
+      if (Hooks* hooks = state_.model.hooks()) hooks->forget(Hooks::Pass::kTraining);
+    }
+    state_.progress.closed_step = step;
+  }
+  // Last, since an extended run drops only the records at the end.
+  if (is_by_steps && !is_scheduled) reporter_.validation(found, is_best, /*is_scheduled=*/false);
   stepper_.reset_validation();
-  state_.progress.closed_step = step;
   state_.progress.finished = limit_reached(config_, state_).has_value();
   checkpointer_.save(closed, keeps_checkpoint());
 }
@@ -115,17 +145,18 @@ Control Trainer::observe() {
 
 /// `count` is the steps, or the rounds of this validation, that are done.
 void Trainer::follow(const Control& control, int64_t count) {
+  if (is_root_) directory_.show(reporter_.live());
   stop_reasons_ |= control.stop_reasons;
   save_due_ = control.save_due || (config_.save_steps && count % *config_.save_steps == 0);
   checkpointer_.follow(control);
 }
 
-/// A checkpoint is named after its step. While that step's epoch is still being validated, the name
+/// A checkpoint is named after its step. While that step is still being validated, the name
 /// also says how far the validation has come, so that a later save of the same step sorts after it.
 Position Trainer::position() const {
   using enum Position::Stage;
   const Position closed = closed_position();
-  if (!epoch_needs_closing(config_, state_)) return closed;
+  if (!step_needs_closing(config_, state_)) return closed;
   return {closed.step, closed.stage == kEnd ? kEndValidating : kValidating,
           state_.val_sampler.steps_into_epoch()};
 }
@@ -141,7 +172,7 @@ Position Trainer::closed_position() const {
 
 bool Trainer::keeps_checkpoint() const {
   const Sampler& sampler = state_.train_sampler;
-  return config_.save_interval && sampler.position() == 0 &&
+  return config_.save_interval && state_.progress.step > 0 && sampler.position() == 0 &&
          sampler.epoch() % *config_.save_interval == 0;
 }
 

@@ -22,7 +22,7 @@ class Trainer {
   /// `deadline` is when this rank must have ended, in `process_seconds`.
   Trainer(const Communicator& ranks, Transport& transport, const TrainConfig& config,
           const RunData& data, const SaveTarget& directory, RunState& state,
-          Checkpointer& checkpointer, std::optional<double> deadline);
+          Checkpointer& checkpointer, std::optional<double> deadline, LaunchHistory earlier);
 
   /// Collective. Returns once the last checkpoint is committed.
   Ending run();
@@ -32,7 +32,9 @@ class Trainer {
   void train_step();
   /// Returns false if the launch has to stop first.
   bool validate();
-  void close_epoch();
+
+  /// Reports the validation and the epoch that end at this step, and saves.
+  void close_step();
   Control observe();
   void follow(const Control& control, int64_t count);
   Position position() const;
@@ -42,6 +44,7 @@ class Trainer {
   bool is_root_;
   const TrainConfig& config_;
   RunState& state_;
+  const SaveTarget& directory_;
   Checkpointer& checkpointer_;
   Stepper stepper_;
   Reporter reporter_;

@@ -21,7 +21,7 @@ def test_a_run_of_format_1_resumes(tmp_path, name, step):
     fixture = shutil.copytree(stored, tmp_path / "copy", symlinks=True)
     old = Run(fixture / "run", config=fixture / "config.yaml")
     Job(["stint", "verify", old.path]).expect(0)
-    old.finish(2)
+    assert "earlier Stint" not in old.finish(2).output
     assert old.records("start")[-1]["resumed_from"] == f"step-{step:09d}"
     # Another processor or build rounds differently, so the bits may differ.
     expected = [json.loads(line) for line in (fixture / "untouched.jsonl").read_text().splitlines()]

@@ -1,6 +1,7 @@
 """Disks that fill up or refuse, and jobs that meet in one directory."""
 
 import errno
+import os
 import signal
 import subprocess
 
@@ -8,6 +9,7 @@ import pytest
 from cluster import need
 from jobs import Fault, Job, is_running, mpirun, send, wait_until
 from runs import ENDLESS, contents
+from shards import classes, write_shard
 
 
 def test_one_ranks_write_fails_and_training_goes_on(run, untouched):
@@ -30,6 +32,17 @@ def test_the_last_save_is_tried_again(run, untouched, fault):
     run.settings["epochs"] = 1
     assert "could not save" in run.finish(2, fault=fault).output
     untouched.check(run)
+
+
+def test_the_best_epochs_save_is_written_on_the_retry(run, untouched, tmp_path):
+    wrong = classes(40, seed=3)
+    wrong["y"] = (wrong["y"] + 1) % 4
+    run.settings["val_path"] = write_shard(tmp_path / "wrong.h5", **wrong)
+    job = run.finish(2, fault=Fault("draft/model", "write", times=1), save_time="1h")
+    assert "could not save" in job.output
+    untouched.check(run)
+    assert run.link("best") == "step-000000011"
+    assert run.weights("best") == untouched.twin_of(run).weights("best")
 
 
 def test_repeated_failure_ends_the_job_and_the_older_checkpoint_stays(run, untouched):
@@ -103,6 +116,14 @@ def test_a_real_disk_fills_up_and_is_freed(run, untouched, tiny_disk):
     untouched.check(run)
 
 
+def test_a_full_disk_is_pruned_to_a_lower_keep_last(run, untouched, tiny_disk):
+    run.path = tiny_disk / "run"
+    run.stop_after(9, save_steps=1, keep_last=9)
+    fill(tiny_disk / "filler")
+    run.finish(keep_last=1)
+    untouched.check(run)
+
+
 def test_a_real_disk_that_is_too_small_is_found_at_start(run, tiny_disk):
     run.path = tiny_disk / "run"
     run.start(2, data_path="synthetic", val_path=None, model_config=None).expect_error(
@@ -155,6 +176,29 @@ def test_a_frozen_owner_that_wakes_changes_nothing(run, untouched, moment):
     frozen.expect_error(3, "another job has taken over")
     assert contents(run.path) == before
     untouched.check(run)
+
+
+def test_an_owner_that_froze_in_its_start_finds_itself_replaced(run, untouched):
+    frozen = run.start(fault=Fault("part1.h5", "pread", signal=signal.SIGSTOP, times=1))
+    frozen.wait_for(lambda: frozen.process.status() == "stopped")
+    run.finish()
+    send(frozen.process, signal.SIGCONT)
+    frozen.expect_error(3, "another job has taken over")
+    untouched.check(run)
+
+
+def test_a_rank_whose_mpirun_is_killed_before_it_starts_ends(run, tmp_path):
+    os.mkfifo(gate := tmp_path / "gate")
+    waiting = ["sh", "-c", 'echo waits; exec >"$0.log" 2>&1; read -r _ <"$0"; exec "$@"', gate]
+    job = Job([*mpirun(1), *waiting, *run.command(epochs=ENDLESS)])
+    job.wait_for("waits")
+    family = job.processes()
+    send(job.process, signal.SIGKILL)
+    job.wait()
+    with gate.open("r+b", buffering=0) as opened:
+        opened.write(b"\n")
+        wait_until(lambda: not any(map(is_running, family)))
+    assert not run.link()
 
 
 def test_a_run_directory_that_ranks_do_not_share_is_found_at_start(run, tmp_path):

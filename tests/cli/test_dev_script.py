@@ -10,13 +10,15 @@ import threading
 import pytest
 from jobs import ROOT, Job
 
-# Makes an "environment" that holds one program.
+# Makes an "environment" that holds one program, and a Python whose venvs have only an idle pip.
 MICROMAMBA = b"""#!/bin/sh
 echo "noise on standard output"
 while [ "$1" != --prefix ]; do shift; done
 mkdir -p "$2/bin"
 printf '#!/bin/sh\\necho "hello $1"\\n' > "$2/bin/greet"
-chmod +x "$2/bin/greet"
+printf '#!/bin/sh\\nmkdir -p "$5/bin"\\n' > "$2/bin/python"
+echo "echo '#!/bin/sh' > \\$5/bin/pip; chmod +x \\$5/bin/pip" >> "$2/bin/python"
+chmod +x "$2/bin/greet" "$2/bin/python"
 """
 TOOLS = ["bash", "chmod", "dirname", "flock", "mkdir", "mv", "rm", "sha256sum", "touch", "uname"]
 

@@ -114,6 +114,16 @@ def test_flags_win_and_paths_are_relative_to_the_file(tmp_path, shards):
     assert not (tmp_path / "conf" / "out").exists()
 
 
+def test_paths_in_a_config_are_expanded_as_in_a_shell(tmp_path):
+    def start(run_dir, **env):
+        (tmp_path / "c.yaml").write_text(f"data-path: synthetic\nrun-dir: {run_dir}\n")
+        return Job(["stint", "train", "--config", tmp_path / "c.yaml", "--dry-run"], env)
+
+    text = start("~/${PROJECT}/$JOB/$$5", HOME=str(tmp_path), PROJECT="a b", JOB="$HOME").expect(0)
+    assert f"{tmp_path}/a b/$HOME/$5" in text.output
+    start("$NO_SUCH_PLACE/run").expect_error(2, "$NO_SUCH_PLACE", "not set")
+
+
 def test_a_flag_displaces_the_configs_other_way_to_say_it(tmp_path):
     recipe = ["--config", ROOT / "recipes" / "mlp.yaml"]
     assert resolved(*recipe, "--val-fraction", "0.1", cwd=tmp_path)["val-path"] is None

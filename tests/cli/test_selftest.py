@@ -30,7 +30,7 @@ def test_it_passes_and_leaves_nothing(tmp_path):
     assert {verdict for verdict, _ in found.values()} == {"ok"}
     assert "3 ranks on 1 node" in found["ranks"][1]
     assert re.match(r"(\d+) of Stint's \1 kernels", found["kernels"][1])
-    assert re.match(r"Open MPI .* GB/s", found["exchange"][1])
+    assert re.match(r"(Open MPI|MPICH) .* GB/s", found["exchange"][1])
     assert "stopped on 3 ranks and resumed on 2" in found["promise"][1]
     assert not any(tmp_path.iterdir())
 
@@ -61,8 +61,8 @@ def test_a_network_that_changes_numbers(tmp_path):
 @pytest.mark.parametrize(
     ("check", "fault"),
     [
-        ("sync", Fault("rank-1", "fsync", error=errno.EIO, rank=1, times=1)),
-        ("rename", Fault("rank-1/empty", "rename", error=errno.EEXIST, rank=1)),
+        ("sync", Fault("rank-1", "fsync", error=errno.ENOSYS, rank=1, times=1)),
+        ("rename", Fault("rank-1/committed", "rename", error=errno.EXDEV, rank=1)),
         ("link", Fault("rank-1", "symlink", error=errno.EPERM, rank=1)),
         ("lock", Fault("/.lock", "rename", error=errno.EPERM, rank=0)),
     ],

@@ -1,6 +1,7 @@
 """Image archives and folders, against Pillow and torchvision."""
 
 import errno
+import gzip
 import json
 import runpy
 import shutil
@@ -52,6 +53,12 @@ def test_every_kind_of_image_decodes_as_in_pillow(tmp_path):
         encode(with_alpha),
         encode(image, "WEBP"),
         encode(with_alpha, "WEBP", lossless=True),
+        *(encode(image.convert(mode), "BMP") for mode in ("RGB", "P", "L", "1")),
+        *(encode(image.convert(mode), "PPM") for mode in ("RGB", "L", "1")),
+        *(encode(image.convert(mode), "TIFF") for mode in ("RGB", "L", "1")),
+        *(encode(image, "TIFF", compression=c) for c in ("tiff_lzw", "tiff_adobe_deflate")),
+        encode(with_alpha, "TIFF"),
+        encode(palette, "GIF"),
     ]
     # The name says nothing of the format.
     files = {f"{i // 7}/{i}.JPEG": data for i, data in enumerate(kinds)}
@@ -60,11 +67,18 @@ def test_every_kind_of_image_decodes_as_in_pillow(tmp_path):
         np.testing.assert_array_equal(got, as_pillow_reads(data))
 
 
-def test_sixteen_bit_png_keeps_its_high_byte(tmp_path):
-    values = np.arange(600, dtype=np.uint16).reshape(20, 30) * 100
-    data = encode(Image.fromarray(values))
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
+def test_sixteen_bits_keep_their_precision(tmp_path, kind):
+    values = np.arange(600, dtype=np.uint16).reshape(20, 30) ** np.uint16(1 + (kind == "PNG"))
+    data = encode(Image.fromarray(values), kind)
     inputs, _ = load(write_files(tmp_path, {"a/0.png": data, "b/0.png": data}))
-    np.testing.assert_array_equal(np.rint(inputs[0, 1] * 255), values >> 8)
+    np.testing.assert_array_equal(np.rint(inputs[0, 1].astype(float) * 65535), values)
+
+
+def test_the_16_bit_palette_of_a_tiff_is_within_a_step_of_pillows(tmp_path):
+    data = encode(picture(0).convert("P"), "TIFF")
+    inputs, _ = load(write_files(tmp_path, {"a/0.tif": data, "b/0.tif": data}))
+    np.testing.assert_allclose(inputs[0], as_pillow_reads(data), atol=1.01 / 255)
 
 
 def in_webdataset(folder, files, label_as):
@@ -162,7 +176,7 @@ PNG = encode(picture(0))
         ({"a/0.png": PNG, "b/0.png": PNG, "1.png": PNG}, ": 1.png has no label"),
         ({"0.png": PNG, "0.cls": b"-1"}, "0.png has the label -1"),
         ({"0.png": PNG, "0.cls": b"1", "1.png": PNG, "1.cls": b"1?"}, "all numbers or all names"),
-        ({"0.png": PNG, "1.png": PNG, "0.cls": b"1", "1.cls": b"1"}, "--sort=name"),
+        ({"0.png": PNG, "0.cls": b"1", "1.cls": b"1"}, "1.cls, and no image"),
         ({"0.png": PNG, "0.mask.png": PNG, "0.cls": b"1"}, "--input"),
         ({"train/a/0.png": PNG, "val/a/0.png": PNG}, "'train' and 'val', which do not look like"),
         ({f"part{n}/{c}/0.png": PNG for n in "12" for c in "ab"}, "--target parent-folder"),
@@ -194,6 +208,18 @@ def test_a_flipped_bit_in_a_tgz_is_noticed(run, tmp_path):
     run.start(dry_run=True).expect_error(2, path)
 
 
+def test_each_member_of_a_gzip_file_has_its_checksum_checked(run, tmp_path):
+    files = class_files(30)
+    plain = write_tar(tmp_path / "x.tar", files).read_bytes()
+    members = b"".join(gzip.compress(plain[at:][:9000], 0) for at in range(0, len(plain), 9000))
+    (path := tmp_path / "x.tgz").write_bytes(members)
+    np.testing.assert_array_equal(load(path)[0], load(tmp_path / "x.tar")[0])
+    inside = files["cat/4.png"][100:120]
+    assert inside in members
+    path.write_bytes(members.replace(inside, inside[::-1]))
+    run.start(data_path=path).expect_error(2, path)
+
+
 def test_labels_are_never_passed_over(run, tmp_path):
     files = {
         f"s{i // 2}/{i}.v2.{end}": data
@@ -204,7 +230,6 @@ def test_labels_are_never_passed_over(run, tmp_path):
     assert list(load(tar)[1]) == list(load(tar, input=".png", target="cls")[1]) == [5, 6, 7, 8]
     assert list(load(tar, target="top-folder")[1]) == [0, 0, 1, 1]
     run.start(data_path=tar, target="label").expect_error(2, "extension 'label'")
-    run.start(data_path=write_files(tmp_path / "loose", files)).expect_error(2, ".cls", "TAR")
 
 
 def test_a_linked_class_folder_is_read_but_not_from_a_tar(run, tmp_path):
@@ -241,8 +266,8 @@ def test_classes_are_numbered_over_both_sides_and_saved(run, tmp_path):
     assert list(load(tmp_path / "data", val_path=val)[1]) == [0, 2]
     one_class = write_files(tmp_path / "dogs", {"dog/0.png": PNG})
     assert list(load(tmp_path / "data", val_path=one_class)[1]) == [2]
-    other = write_files(tmp_path / "other", {"Dog/0.png": PNG})
-    assert "lacks, such as 'Dog'" in run.finish(val_path=other, dry_run=True).output
+    other = write_files(tmp_path / "other", {"Dog/0.png": PNG, "cat/0.png": PNG})
+    run.start(val_path=other).expect_error(2, "'Dog'", "another case")
     run.finish(val_path=val)
     saved = json.loads((run.path / "latest" / "run.json").read_text())
     assert saved["data"]["class_names"] == ["Zebra", "cat", "dog"]
@@ -298,7 +323,7 @@ def test_an_image_that_does_not_decode_stops_the_run_unless_allowed(run, tmp_pat
         "cat/1.jpeg": b"<html>404</html>",
         "cat/4.jpeg": PNG[:-40],
         "dog/2.jpeg": whole[:-60],
-        "dog/5.bmp": encode(picture(0), "BMP"),
+        "dog/5.bmp": encode(picture(0), "BMP")[:-99],
         "dog/8.jpeg": whole.replace(b"\x08\x00\x14\x00\x18", b"\x08\xff\x00\xff\x00"),
     }
     write_files(tmp_path / "data", {**files, **bad})
@@ -327,7 +352,7 @@ def test_repairing_a_skipped_image_is_a_change_of_the_data(run, tmp_path):
 def test_a_failing_disk_is_never_skipped(run, tmp_path):
     write_files(tmp_path / "data", class_files(30))
     fault = Fault("cat/4.png", "pread", error=errno.EIO)
-    run.start(fault=fault, max_bad_images=9).expect_error(2, "cat/4.png", "Input/output")
+    assert "cat/4.png: Input/output" in run.start(fault=fault, max_bad_images=9).expect(75).output
 
 
 def test_inspect(tmp_path):

@@ -113,46 +113,71 @@ def test_split_by(run, tmp_path, unit, held_out):
     assert run.records("epoch")[0]["val_examples"] in held_out
 
 
-def test_sorted_data_draws_the_warning_and_streams_well_once_packed(tmp_path):
+def test_sorted_data_streams_as_well_as_it_trains_in_memory_or_is_refused(tmp_path):
     images, labels = read_all(ROOT / "data" / "fashion-mnist" / "train", "inputs", "targets")
     order = np.argsort(labels, kind="stable")
-    write_gzip(
-        tmp_path / "sorted" / "0.h5", (1024, 28, 28), images=images[order], labels=labels[order]
-    )
-    report = (
-        Job(["stint", "inspect", tmp_path / "sorted", "--memory-budget", "1M"]).expect(0).output
-    )
-    for said in (
-        "(1024, 28, 28)",
-        "gzip",
-        "10000 rows",
-        "sorted by class",
-        "streamed in 10 blocks",
-        "stint pack",
-    ):
-        assert said in report
-    Job(
-        ["stint", "pack", tmp_path / "sorted", "-o", tmp_path / "packed", "--shard-size", "3M"]
-    ).expect(0)
+    for rows in (32, 1024):
+        chunks = (rows, 28, 28)
+        write_gzip(tmp_path / f"{rows}.h5", chunks, images=images[order], labels=labels[order])
+    report = Job(["stint", "inspect", tmp_path / "1024.h5", "--memory-budget", "1M"]).expect(0)
+    for said in ("(1024, 28, 28)", "gzip", "sorted by class", "in 10 blocks", "stint pack"):
+        assert said in report.output
+    recipe = {"config": ROOT / "recipes" / "mlp.yaml", "epochs": 3, "schedule": "linear"}
+    refused = Run(tmp_path / "run", data_path=tmp_path / "1024.h5", memory_budget="1M", **recipe)
+    refused.start().expect_error(2, "sorted", "stint pack")
+    Job(["stint", "pack", tmp_path / "1024.h5", "-o", tmp_path / "packed"]).expect(0)
 
-    accuracy = {}
-    for name in ("sorted", "packed"):
-        run = Run(
-            tmp_path / f"run-{name}",
-            config=ROOT / "recipes" / "mlp.yaml",
-            data_path=tmp_path / name,
-            threads=1,
-        )
-        output = run.finish(memory_budget="1M", epochs=3).output
-        assert name == "packed" or "`stint pack` shuffles it" in output
-        accuracy[name] = run.records("epoch")[-1]["val_accuracy"]
-    assert accuracy["sorted"] < 0.6 < 0.8 < accuracy["packed"]
+    def accuracy(name, budget):
+        run = Run(tmp_path / f"{name}-{budget}", data_path=tmp_path / name, threads=1, **recipe)
+        run.stop_after(70, 1, memory_budget=budget)
+        run.finish()
+        return run.records("epoch")[-1]["val_accuracy"]
+
+    in_memory = accuracy("32.h5", "1G")
+    assert in_memory > 0.8
+    assert accuracy("32.h5", "1M") == pytest.approx(in_memory, abs=0.02)
+    assert accuracy("packed", "1M") == pytest.approx(in_memory, abs=0.02)
+
+
+def test_sorted_data_in_pieces_keeps_the_promise(run, tmp_path, untouched):
+    rows = classes(2000, 0)
+    order = np.argsort(rows["y"])
+    write_gzip(tmp_path / "x.h5", (40, 12), x=rows["x"][order], y=rows["y"][order])
+    run.settings.update(data_path=tmp_path / "x.h5", val_path=None, memory_budget="64K", epochs=1)
+    assert "shuffled in pieces" in run.stop_after(9, 2).output
+    run.finish(3, num_workers=2)
+    untouched.check(run)
+
+
+def test_a_shard_that_is_replaced_during_a_launch(run, tmp_path, untouched):
+    folder = write_classes(tmp_path / "data", [9] * 40, 1)
+    run.settings.update(data_path=folder, memory_budget="8K", save_time="1h")
+    job = run.start(fault=Fault("step-000000018", "rename", signal.SIGSTOP, times=1), epochs=999)
+    job.wait_for(lambda: job.process.status() == "stopped")
+    (folder / "part7.h5").rename(tmp_path / "kept.h5")
+    write_shard(folder / "part7.h5", **classes(9, 99))
+    job.process.resume()
+    job.expect_error(2, "part7.h5 was rewritten")
+    assert run.state()["progress"]["step"] == run.records("stop")[0]["step"]
+    (tmp_path / "kept.h5").rename(folder / "part7.h5")
+    run.finish_soon(2)
+    untouched.check(run)
+
+
+def test_another_target_of_streamed_data_starts_best_afresh(run, tmp_path):
+    x = classes(200, 0)["x"]
+    data = write_shard(tmp_path / "x.h5", x=x, near=x[:, 0], far=x[:, 1] + 30)
+    run.settings.update(data_path=data, val_path=None, memory_budget="8K", loss="mse", input="x")
+    run.finish(target="near", lr=0.001)
+    run.finish(target="far", lr=0.001, allow_change="target", epochs=7, patience=2)
+    assert (len(run.records("epoch")), run.link("best")) == (7, run.link())
 
 
 def test_a_read_that_fails_on_one_rank_in_mid_training_ends_the_job(stream, untouched):
     stream.stop_after(3)
     fault = Fault("data/1.h5", "pread", error=errno.EIO, first=300, rank=1)
-    stream.start(3, fault, num_workers=1).expect_error(2, "1.h5", "(on rank 1)")
+    job = stream.start(3, fault, num_workers=1).expect(75)
+    assert "1.h5: Input/output error (on rank 1)" in job.output
     assert stream.records("stop")[-1]["reason"] == "error"
     stream.finish(2)
     untouched.check(stream)

@@ -309,30 +309,7 @@ def test_transforms_that_cannot_work_are_refused_at_start(tmp_path, shape, text,
     Run(tmp_path / "run", data_path=path).start(transforms=text, dry_run=True).expect_error(2, said)
 
 
-def start_on_two_sides(folder, training, validation, **settings):
-    train, val = (
-        write_shard(folder / f"{i}.h5", x=np.ones((5, 1, 8, 8), dtype), y=np.arange(5))
-        for i, dtype in enumerate([training, validation])
-    )
-    return Run(folder / "run", data_path=train, val_path=val).start(dry_run=True, **settings)
-
-
-@pytest.mark.parametrize(
-    ("training", "validation", "settings", "divided"),
-    [
-        (np.uint8, np.float32, {"transforms": "flip"}, "training"),
-        (np.uint8, np.uint8, {"transforms": "scale:2", "val_transforms": "none"}, "validation"),
-        (np.uint8, np.float32, {"transforms": "scale:2"}, None),
-        (np.uint8, np.uint8, {"transforms": "flip"}, None),
-    ],
-)
-def test_sides_on_two_scales_are_warned_of(tmp_path, training, validation, settings, divided):
-    output = start_on_two_sides(tmp_path, training, validation, **settings).expect(0).output
-    assert f"only the {divided} inputs are" in output if divided else "by 255" not in output
-
-
 def test_sides_of_two_sizes_are_refused(tmp_path):
-    job = start_on_two_sides(
-        tmp_path, np.uint8, np.uint8, transforms="resize:4x4", val_transforms="none"
-    )
-    job.expect_error(2, "must end in one size")
+    data = write_shard(tmp_path / "x.h5", x=np.ones((5, 1, 8, 8)), y=np.arange(5))
+    run = Run(tmp_path / "run", data_path=data, transforms="resize:4x4", val_transforms="none")
+    run.start().expect_error(2, "must end in one size")

@@ -80,17 +80,19 @@ TEST_F(OnDevice, ScoresCountTiesAsArgmaxDoes) {
   const Buffer<uint64_t> flags = device.buffer<uint64_t>(2);
   const Buffer<int32_t> places = device.buffer<int32_t>(3);
   device.run(kernels::PlaceLabels<1>{scores.data(), labels.data(), 3, 3, 1, places.data()});
-  device.run(kernels::CountLabels{places.data(), 3, 2, partial.data()});
-  device.run(kernels::FoldScore{partial.data(), 2, scores.data(), 3, 1, nullptr, nullptr,
-                                results.data(), flags.data()});
-  device.run(kernels::CountReals{scores.data(), targets.data(), 3, false, 2, partial.data()});
-  device.run(kernels::FoldScore{partial.data(), 2, scores.data() + 8, 3, 1, scores.data(),
-                                targets.data(), results.data() + 1, flags.data() + 1});
+  device.run(
+      kernels::CountLabels{places.data(), labels.data(), 3, -100, nullptr, 3, 2, partial.data()});
+  device.run(
+      kernels::FoldScore{partial.data(), 2, 3, 1, results.data(), flags.data(), scores.data()});
+  device.run(kernels::CountReals{scores.data(), targets.data(), 3, 2, partial.data()});
+  device.run(kernels::FoldScore{partial.data(), 2, 3, 1, results.data() + 1, flags.data() + 1,
+                                scores.data() + 8, nullptr, nullptr, 0, scores.data(),
+                                targets.data()});
   const std::vector<kernels::Score> got = read(results);
-  EXPECT_EQ(got[0].mean_loss, 2);
-  EXPECT_EQ(got[0].counts.first, 1);
-  EXPECT_EQ(got[0].counts.second, 2);
-  EXPECT_EQ(got[1].counts.first, 1 + 3 + 2);
+  EXPECT_EQ(got[0].loss.value(), 2);
+  EXPECT_EQ(got[0].counts.correct, 1);
+  EXPECT_EQ(got[0].counts.top5, 2);
+  EXPECT_EQ(got[1].counts.absolute_error, 1 + 3 + 2);
   EXPECT_EQ(got[1].place_of_best, 1);
   EXPECT_EQ(read(flags), (std::vector<uint64_t>{0, 1}));
 }

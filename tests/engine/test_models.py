@@ -107,15 +107,15 @@ def test_bad_data_on_one_rank_does_not_hang_synced_norms(tmp_path):
 def test_a_lane_with_one_value_per_channel_leaves_the_statistics_finite(tmp_path):
     run = make_run(tmp_path, "resnet18", IMAGES[:7, :, :16, :16], LABELS[:7])
     assert "one value per channel" not in run.finish().output
-    alone = run.finish(run_dir=tmp_path / "alone", batch_size=1, global_batch_size=1, max_steps=1)
-    assert "one value per channel" in alone.output
+    alone = run.start(run_dir=tmp_path / "alone", batch_size=1, global_batch_size=1)
+    alone.expect_error(2, "one value per channel", "--batch-size")
     assert "skipped" not in run.records("step")[0]
     assert 0.5 < weights_of(run)["layer4.1.bn2.running_var"].min() < 1
 
 
 def test_a_step_that_is_not_finite_changes_no_buffer(tmp_path):
     scores = SCORES.clone()
-    scores[20] = float("nan")
+    scores[20] = 1e30
     run = make_run(tmp_path, "board_convnet", BOARDS.to(torch.uint8), scores)
     run.stop_after(1)
     before = run.weights()

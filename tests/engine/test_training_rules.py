@@ -243,7 +243,7 @@ def test_a_stretched_schedule_ends_with_the_run_after_a_change_of_batch(run):
     run.settings.update(schedule="linear", epochs=4)
     run.stop_after(25)
     changes = {"batch_size": 12, "global_batch_size": 60, "allow_change": "batch-size,schedule"}
-    assert "first horizon" not in run.finish(**changes).output
+    run.finish(**changes)
     last = run.records("step")[-1]
     assert last["lr"] == pytest.approx(0.01 / last["step"])
 
@@ -268,6 +268,6 @@ def test_refusals(run, settings, said):
     run.start(**settings).expect_error(2, said)
 
 
-def test_one_hot_labels_do_not_pass_for_pixels(run, tmp_path):
-    data = write_shard(tmp_path / "x.h5", x=np.zeros((9, 5, 6)), y=np.eye(9))
+def test_rows_of_flags_do_not_pass_for_pixels(run, tmp_path):
+    data = write_shard(tmp_path / "x.h5", x=np.zeros((9, 5, 6)), y=np.tri(9))
     run.start(data_path=data, val_path=None).expect_error(2, "(9)", "(5, 6)", "--loss bce")

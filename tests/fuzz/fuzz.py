@@ -81,11 +81,15 @@ def build(pool):
     def compile_one(source):
         target = OUT / f"{Path(source).stem}.o"
         flags = ["-std=c++20", "-O1", "-g1", "-D_GLIBCXX_ASSERTIONS", "-Iinclude", "-Isrc"]
-        flags += ["-Itests", "-isystem", f"{sys.prefix}/include", "-c", source, "-o", target]
+        flags += ["-Itests", "-isystem", f"{sys.base_prefix}/include", "-c", source, "-o", target]
         subprocess.run(["ccache", *clang, *flags], cwd=ROOT, check=True)
         return target
 
-    link = [f"-L{sys.prefix}/lib", f"-Wl,-rpath,{sys.prefix}/lib", *(f"-l{n}" for n in LIBRARIES)]
+    link = [
+        f"-L{sys.base_prefix}/lib",
+        f"-Wl,-rpath,{sys.base_prefix}/lib",
+        *(f"-l{n}" for n in LIBRARIES),
+    ]
     subprocess.run([*clang, *pool.map(compile_one, SOURCES), *link, "-o", OUT / "fuzz"], check=True)
 
 

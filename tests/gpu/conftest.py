@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from gpu_target import TARGET
 
+# PyTorch cannot run on the stand-ins. tests/wheel rehearses these files instead.
+collect_ignore = ["test_python.py", "test_nanogpt.py"] if TARGET.is_stand_in else []
+
 
 @pytest.fixture(scope="session")
 def real_stint():

@@ -174,9 +174,7 @@ def test_an_operator_with_no_repeatable_kernel_is_named_at_the_start(tmp_path, f
     else:
         file = export(model, NUMBERS.arguments, tmp_path / "net.pt2")
     run = NUMBERS.run(tmp_path, file, device="cuda")
-    run.start().expect_error(
-        2, "first samples", "grid_sampler_2d_backward", "--allow-nondeterministic"
-    )
+    run.start().expect_error(2, "grid_sampler_2d_backward", "--allow-nondeterministic")
     assert not run.path.exists()
     _, output = follow(
         tmp_path, NUMBERS, model, file, loss_of=fn.mse_loss, lr=0.2, allow_nondeterministic=True

@@ -110,12 +110,12 @@ def test_a_failed_assertion_names_its_step_once_and_is_not_requeued(tmp_path):
     case = Case(None, indices, LABELS)
     file = export(Lookup(), case.arguments, tmp_path / "net.pt2")
     run = case.run(tmp_path, file, no_shuffle=True, device="cuda")
-    # Each rank scores two batches in the trial, and then one in each step.
-    job = run.start(TARGET.ranks(3), env={"STAND_IN_ASSERT": "4"})
+    # Each rank scores three batches in the trial, and then one in each step.
+    job = run.start(TARGET.ranks(3), env={"STAND_IN_ASSERT": "5"})
     job.expect_error(2, "in step 2, a kernel failed an assertion", "--device cpu")
     # srun may report the code of a rank that it killed.
     verdict = Job(["stint", "should-requeue", "137", *run.command()[2:]]).expect(1)
-    assert "another launch would fail alike" in verdict.output
+    assert "not requeueing: the launch exited 137" in verdict.output
     assert "in step 2" in Job(["stint", "status", run.path]).expect(0).output
 
     run.stop_after(1)

@@ -1,6 +1,6 @@
 """`stint eval` and `stint predict`, against the training run and PyTorch."""
 
-import json
+import csv
 import shutil
 import signal
 
@@ -9,31 +9,15 @@ import numpy as np
 import pytest
 import torch
 from following import weights_of
-from jobs import ROOT, Fault, Job, mpirun
+from inference import datasets, evaluate, predict, start, validation_of
+from jobs import ROOT, Fault
 from PIL import Image
-from runs import Run, contents, flags
+from runs import Run, contents
+from samples import class_files, write_files
 from shards import read_all, write_shard
 from torch import nn
 from torch_models import Mlp
 from zoo import export
-
-
-def start(command, ranks=None, fault=None, **settings):
-    launcher = [*(mpirun(ranks) if ranks else []), *(fault.prefix() if fault else [])]
-    return Job([*launcher, "stint", command, *flags(**settings)])
-
-
-def evaluate(ranks=None, **settings):
-    return json.loads(start("eval", ranks, json=True, **settings).expect(0).output)
-
-
-def validation_of(record):
-    return {name: value for name, value in record.items() if name.startswith("val_")}
-
-
-def datasets(path):
-    with h5py.File(path) as file:
-        return {name: file[name][:] for name in file}
 
 
 def outputs_of(model, run, x):
@@ -149,9 +133,6 @@ def test_a_draft_of_another_eval_model_is_not_mixed_in(shards, tmp_path):
     run.finish()
     settings = {"run_dir": run.path, "output": tmp_path / "p.h5"}
     start("predict", eval_model=plain, stop_after_steps=1, **settings).expect(75)
-    job = start("predict", eval_model=soft, split_seed=7, stop_after_steps=1, **settings).expect(75)
-    assert "rows that it trained on: its --split-seed was" in job.output
-    start("predict", eval_model=plain, stop_after_steps=1, **settings).expect(75)
     assert "starting again" in start("predict", eval_model=soft, **settings).expect(0).output
     np.testing.assert_allclose(datasets(tmp_path / "p.h5")["outputs"].sum(1), 1, 1e-5)
 
@@ -167,25 +148,56 @@ def test_a_file_that_appears_meanwhile_is_not_overwritten(trained, tmp_path):
     assert settings["output"].read_text() == "mine"
 
 
-@pytest.mark.parametrize(
-    ("stored", "given", "transforms", "said"),
-    [
-        (np.float32, np.uint8, None, "so these inputs are and the run's are not"),
-        (np.uint8, np.float32, "flip", "so the run's inputs are and these are not"),
-        (np.uint8, np.uint8, "flip", None),
-        (np.uint8, np.float32, "scale:0.5", None),
-    ],
-)
-def test_inputs_on_another_scale_than_the_runs_are_warned_of(
-    tmp_path, stored, given, transforms, said
-):
-    x = np.ones((10, 1, 6, 6))
-    data = write_shard(tmp_path / "train.h5", x=x.astype(stored), y=np.arange(10) % 2)
-    run = Run(tmp_path / "run", data_path=data, transforms=transforms, epochs=1)
-    run.finish()
-    other = write_shard(tmp_path / "other.h5", x=x.astype(given))
-    job = start("predict", run_dir=run.path, data_path=other, output=tmp_path / "p.h5").expect(0)
-    assert said in job.output if said else "divided by 255" not in job.output
+def test_only_the_runs_own_split_is_evaluated(run, shards, tmp_path):
+    run.finish(val_path=None, epochs=1)
+    for change in ({"split_seed": 7}, {"val_fraction": 0.5}, {"split_by": "shard"}):
+        start("eval", run_dir=run.path, **change).expect_error(2, "rows that it trained on")
+    moved = shutil.copytree(shards / "train", tmp_path / "moved")
+    result = evaluate(run_dir=run.path, data_path=moved, val_fraction=0.2)
+    assert validation_of(result) == validation_of(run.records("epoch")[0])
+    (moved / "part1.h5").unlink()
+    start("eval", run_dir=run.path, data_path=moved, val_fraction=0.2).expect_error(2, "part1.h5")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_outputs_that_use_the_targets_get_the_real_ones_or_are_left_out(tmp_path):
+    class Residuals(nn.Linear):
+        def forward(self, x, y):
+            guess = super().forward(x)
+            return {"loss": (guess - y).square().mean(), "out": guess, "error": guess - y}
+
+    x, y = torch.randn(9, 3), 300 + torch.randn(9, 2)
+    model = Residuals(3, 2)
+    data = write_shard(tmp_path / "data.h5", x=x, y=y)
+    run = Run(tmp_path / "run", data_path=data, loss="model", lr=0, epochs=1)
+    run.finish(model=export(model, (x, y), tmp_path / "net.pt2"))
+    result = predict(tmp_path / "p.h5", run_dir=run.path, data_path=data)
+    np.testing.assert_allclose(result["error"], model(x, y)["error"].detach(), 1e-6)
+    bare = write_shard(tmp_path / "bare.h5", x=x)
+    assert list(predict(tmp_path / "q.h5", run_dir=run.path, data_path=bare)) == ["outputs"]
+
+
+def test_a_table_of_predictions_from_the_best_run_of_a_sweep(tmp_path):
+    files = {name.replace("cat", 'cat, "tabby"'): data for name, data in class_files(30).items()}
+    data = write_files(tmp_path / "data", files)
+    runs = [Run(tmp_path / "sweep" / f"lr={lr}", data_path=data, lr=lr) for lr in (0, 1e-3, 1e-9)]
+    for run in runs:
+        run.finish(epochs=2, batch_size=8)
+    settings = {"run_dir": tmp_path / "sweep", "data_path": data}
+    start("predict", 2, output=tmp_path / "p.csv", **settings).expect(0)
+    with (tmp_path / "p.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    scores = torch.tensor(predict(tmp_path / "p.h5", **settings)["outputs"])
+    names = ["Zebra", 'cat, "tabby"', "dog"]
+    assert [row["name"] for row in rows] == [str(data / name) for name in files]
+    assert [row["class"] for row in rows] == [names[best] for best in scores.argmax(1)]
+    chances = [[float(row[f"probability_{name}"]) for name in names] for row in rows]
+    np.testing.assert_allclose(chances, scores.softmax(1), 1e-5)
+    origin = (str(runs[1].path), int(runs[1].link("best")[5:]))
+    assert {(row["run"], int(row["step"])) for row in rows} == {origin}
+    with h5py.File(tmp_path / "p.h5") as file:
+        assert (file.attrs["run"].decode(), file.attrs["step"]) == origin
+    start("predict", output=tmp_path / "p.npy", **settings).expect_error(2, ".csv")
 
 
 def test_images_keep_their_runs_classes_and_are_named(tmp_path):

@@ -19,6 +19,7 @@ def check_the_archive_trains_and_resumes(installed, user_path, tmp_path):
     Job([sys.executable, share / "examples" / "export.py"], cwd=tmp_path).expect(0)
     settings = {"config": share / "recipes" / "mlp.yaml", "model": tmp_path / "model.pt2"}
     run = Run(tmp_path / "exported", epochs=1, threads=1, **settings)
+    run.settings["eval_model"] = tmp_path / "eval.pt2"
     run.stop_after(20, 2, env=user_path)
     run.finish(env=user_path)
     assert run.records("epoch")[0]["val_accuracy"] > 0.7
@@ -26,9 +27,9 @@ def check_the_archive_trains_and_resumes(installed, user_path, tmp_path):
 
 
 def check_a_program_builds_against_it(installed, tmp_path):
-    tools = Path(sys.prefix) / "bin"
+    tools = Path(sys.base_prefix) / "bin"
     configure = ["cmake", "-GNinja", "-S", installed / "share/stint/examples/program", "-B", "."]
-    configure += [f"-DCMAKE_PREFIX_PATH={installed};{sys.prefix}"]
+    configure += [f"-DCMAKE_PREFIX_PATH={installed};{sys.base_prefix}"]
     configure += [f"-DCMAKE_CXX_COMPILER={tools / 'x86_64-conda-linux-gnu-g++'}"]
     configure += [f"-DCMAKE_CXX_COMPILER_LAUNCHER={tools / 'ccache'}"]
     Job(configure, cwd=tmp_path).expect(0)

@@ -1,5 +1,5 @@
 import pytest
-from cluster import Cluster
+from cluster import SCRIPTS, Cluster, Gate
 
 
 @pytest.fixture(scope="session")
@@ -13,3 +13,23 @@ def _cluster(tmp_path_factory):
 def slurm(_cluster):
     yield _cluster
     _cluster.clear()
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path)
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "job.log"
+
+
+@pytest.fixture
+def sbatch(slurm, run, log):
+    def submit(*options, script="train.sbatch", env=None, **changes):
+        return slurm.sbatch(
+            "-o", log, *options, SCRIPTS / script, *run.command(**changes)[2:], env=env
+        )
+
+    return submit

@@ -7,50 +7,10 @@ import signal
 import time
 
 import pytest
-from jobs import ROOT, Fault, wait_until
+from cluster import SCRIPTS, write_sweep
+from jobs import ROOT, Fault, plugin, wait_until
 from runs import Run, flags
-
-SCRIPTS = ROOT / "slurm"
-
-
-class Gate:
-    """Holds each launch in mid-run until a signal comes, for as long as it is shut."""
-
-    def __init__(self, folder):
-        self.file = folder / "gate"
-        self.file.touch()
-        self.env = Fault(
-            "metrics.jsonl", "write", pause=True, first=8, times=1, while_exists=self.file
-        ).variables()
-
-    def open(self):
-        self.file.unlink()
-
-    @staticmethod
-    def wait_for(log, count=1):
-        wait_until(
-            lambda: log.exists() and log.read_text().count("paused by the test") >= count, log
-        )
-
-
-@pytest.fixture
-def gate(tmp_path):
-    return Gate(tmp_path)
-
-
-@pytest.fixture
-def log(tmp_path):
-    return tmp_path / "job.log"
-
-
-@pytest.fixture
-def sbatch(slurm, run, log):
-    def submit(*options, script="train.sbatch", env=None, **changes):
-        return slurm.sbatch(
-            "-o", log, *options, SCRIPTS / script, *run.command(**changes)[2:], env=env
-        )
-
-    return submit
+from scripts import Small, check_same, python
 
 
 def test_two_nodes_preempted_three_times(slurm, sbatch, run, untouched, gate, log):
@@ -133,7 +93,7 @@ def test_the_jobs_end_time_stops_a_launch_with_no_signal(run):
 
 
 def test_stint_asks_slurm_for_the_end_time_itself(slurm, run):
-    output = slurm.run("srun", "--time", "10", "--mpi=pmix", "-n", "2", *run.command())
+    output = slurm.run("srun", "--time", "10", f"--mpi={plugin()}", "-n", "2", *run.command())
     assert 400 < int(re.search(r"leaves this launch (\d+) s", output)[1]) <= 540
 
 
@@ -145,12 +105,17 @@ def test_a_cancelled_job_saves_and_stays_cancelled(slurm, sbatch, run, gate, log
     assert run.state()["progress"]["step"] == run.records("stop")[0]["step"] > 0
 
 
-def test_a_rank_that_dies_is_requeued_within_the_limit(slurm, sbatch, run, log):
+def test_a_rank_that_dies_is_restarted_and_then_requeued_within_the_limit(slurm, sbatch, run, log):
     crash = Fault("part1.h5", "pread", signal=signal.SIGKILL)
-    job = sbatch("-n", "2", env=crash.variables(), max_failed_launches=2)
+    job = sbatch("-n", "2", env=crash.variables(), max_failed_launches=3, restarts=1)
     assert slurm.outcome(job) == ("FAILED", 1), log.read_text()
+    assert re.findall("restarting in place|not requeueing|requeueing", log.read_text()) == [
+        "restarting in place",
+        "requeueing",
+        "not requeueing",
+    ]
     status = json.loads(slurm.run("stint", "status", "--json", run.path))[0]
-    assert (status["state"], status["reason"][:19]) == ("failed", "2 launches in a row")
+    assert (status["state"], status["reason"][:19]) == ("failed", "3 launches in a row")
 
 
 @pytest.mark.parametrize(
@@ -199,18 +164,18 @@ def test_every_rank_sees_all_gpus_of_its_node(slurm, sbatch, tmp_path, log, scri
         job = sbatch(*options, script=script, env={"STINT_PROGRAM": str(program), **later})
         assert slurm.outcome(job) == ("COMPLETED", 0), log.read_text()
     seen = re.findall(r"sees (.*), bound by (.*)\.", log.read_text())
-    assert seen[:2] == [("0,1", "")] * 2
-    assert [binding for _, binding in seen[2:]] == ["gpu:none"] * 2
+    assert [gpus for gpus, _ in seen[:2]] == ["0,1"] * 2
+    assert all(binding.endswith("gpu:none") for _, binding in seen[2:])
 
 
 def test_the_selftest_on_two_nodes(slurm, tmp_path):
-    launcher = ["srun", "--mpi=pmix", "--nodes=2", "--ntasks=3"]
+    launcher = ["srun", f"--mpi={plugin()}", "--nodes=2", "--ntasks=3"]
     lines = slurm.run(*launcher, "stint", "selftest", "--run-dir", tmp_path).splitlines()
     assert [line.split()[0] for line in lines] == ["ok"] * 10
     assert "3 ranks on 2 nodes" in lines[0]
     apart = slurm.attempt("srun", "--ntasks=2", "stint", "selftest")
     assert apart.returncode == 2
-    assert "Use `srun --mpi=pmix`" in apart.stderr
+    assert f"Use `srun --mpi={plugin()}`" in apart.stderr
 
 
 def test_a_stop_file_is_not_requeued(slurm, sbatch, run, log):
@@ -242,23 +207,17 @@ def test_ranks_without_slurms_commands(slurm, sbatch, run, untouched, gate, log,
 def test_plain_srun_is_refused_with_the_cure(slurm, run):
     result = slurm.attempt("srun", "-n", "2", *run.command())
     assert result.returncode == 2
-    assert result.stderr.count("srun --mpi=pmix") == 1
+    assert result.stderr.count(f"srun --mpi={plugin()}") == 1
     assert not run.path.exists()
 
 
 def test_srun_with_different_flags_is_refused(slurm, run):
     script = 'exec "$@" --seed "$SLURM_PROCID"'
     result = slurm.attempt(
-        "srun", "--mpi=pmix", "-n", "2", "sh", "-c", script, "sh", *run.command()
+        "srun", f"--mpi={plugin()}", "-n", "2", "sh", "-c", script, "sh", *run.command()
     )
     assert result.returncode == 2
     assert result.stderr.count("--seed is 0 on rank 0 and 1 on rank 1") == 1
-
-
-def write_sweep(path, run, **parts):
-    base = {name: str(value) for name, value in run.settings.items() if name != "lr"}
-    path.write_text(json.dumps({"base": base, **parts}))
-    return path
 
 
 def test_only_the_preempted_task_is_requeued_even_if_it_is_the_last(
@@ -344,6 +303,40 @@ def test_submitted_text_stays_text(slurm, run, untouched, shards, tmp_path, laun
     assert "finished at step 33" in (kept / "job.log").read_text()
     assert (kept / "job.sbatch").read_text().startswith("#!/bin/bash")
     assert slurm.run("stint", "submit", *words, cwd=folder) == "Nothing to submit"
+
+
+def test_a_python_sweep_is_preempted_and_runs_the_script_that_was_queued(slurm, gate, tmp_path):
+    small = Small(tmp_path)
+    text = """
+        adam = torch.optim.AdamW(model.parameters(), float(sys.argv[1]))
+        stint.train(model, mse, list(data), optimizer=adam, num_workers=1, max_steps=30, **usual)
+    """
+    script = small.script(text)
+    (sweep := tmp_path / "sweep.yaml").write_text("grid:\n  args: ['0.02', wrong]\n")
+    submit = ["stint", "submit", "--sweep", sweep, "--run-dir", small.run.path, script]
+    job = slurm.run(*submit, "--", "-N", "2", "-n", "2", "--exclusive", env=gate.env).split()[-1]
+    script.write_text("raise SystemExit('edited meanwhile')")
+    gate.wait_for(small.run.path / "submissions" / "1" / "task-0.log")
+    gate.open()
+    slurm.preempt(f"{job}_0")
+    assert [slurm.outcome(f"{job}_{task}") for task in "01"] == [("COMPLETED", 1), ("FAILED", 0)]
+    assert (small.run.path / "submissions/1/task-1.log").read_text().count("Traceback") == 1
+    python(small.script(text), 0.02, cwd=small.run.path).expect(0)
+    member = Run(*small.run.path.glob("args=0.02*"))
+    check_same(member, Run(small.run.path / "run"))
+    assert [stop["reason"] for stop in member.records("stop")] == ["SIGTERM", "finished"]
+
+
+def test_a_python_script_gets_its_arguments(slurm, tmp_path):
+    (script := tmp_path / "a $b.py").write_text(
+        "import sys; print(sys.argv[1:], __file__); sys.exit(2)"
+    )
+    words = ["--help", "a b", "$(c)", "--lr=1"]
+    job = slurm.run("stint", "submit", "--run-dir", tmp_path / "run", script, *words, "--").split()[
+        -1
+    ]
+    assert slurm.outcome(job) == ("FAILED", 0)
+    assert f"{words} {script}" in (tmp_path / "run/submissions/1/job.log").read_text()
 
 
 def test_submit_refuses_a_run_that_is_queued_and_passes_on_sbatchs_refusal(slurm, run):

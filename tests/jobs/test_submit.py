@@ -1,25 +1,16 @@
-"""What `stint submit`, `status`, `should-requeue` and `--ranks` do without a cluster."""
+"""What `stint submit` does without a cluster."""
 
-import json
-import os
 import re
-import signal
 
 import pytest
-from jobs import ROOT, Fault, Job, is_running, mpirun, send, wait_until
-from runs import ENDLESS, Run, contents, flip_byte
+import torch
+from jobs import ROOT, Job
+from runs import Run, flags
+from zoo import export
 
 
 def submit(run, *words, **changes):
     return Job(["stint", "submit", *run.command(dry_run=True, **changes)[2:], *words])
-
-
-def status(*folders):
-    return json.loads(Job(["stint", "status", "--json", *folders]).expect(0).output)
-
-
-def should_requeue(run, code, **changes):
-    return Job(["stint", "should-requeue", code, *run.command(**changes)[2:]]).wait() == 0
 
 
 @pytest.mark.parametrize(
@@ -34,13 +25,11 @@ def test_the_submitted_script_is_the_shipped_one(run, words, name):
 
 
 def test_the_shipped_scripts_share_their_logic():
-    for first, last in [
-        ("# An array's last", "export SLURM_JOB_END_TIME"),
-        ("launcher=$!", 'exit "$code"'),
-    ]:
-        names = ("train", "train-mpirun", "sweep")
-        texts = [(ROOT / "slurm" / f"{name}.sbatch").read_text() for name in names]
-        assert len({text[text.index(first) : text.index(last)] for text in texts}) == 1
+    texts = [
+        (ROOT / "slurm" / f"{name}.sbatch").read_text()
+        for name in ("train", "train-mpirun", "sweep")
+    ]
+    assert len({text[text.index("# A program of your own") :] for text in texts}) == 1
 
 
 @pytest.mark.parametrize(
@@ -89,6 +78,22 @@ def test_a_runs_folder_depends_on_its_overrides_alone(run, tmp_path):
     assert all(re.fullmatch(r"[\w=.,-]+", name) for name in maps)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_sweep_over_model_files_goes_on_in_another_folder(tmp_path, shards):
+    (here := tmp_path / "here").mkdir()
+    export(torch.nn.Linear(12, 4), (torch.zeros(2, 12),), here / "net.pt2")
+    (here / "sweep.yaml").write_text("base: {run-dir: runs}\ngrid: {model: [net.pt2]}")
+
+    def launch(folder, **changes):
+        words = flags(sweep=folder / "sweep.yaml", data_path=shards / "train", **changes)
+        return Job(["stint", "train", *words], {"SLURM_ARRAY_TASK_ID": "0"})
+
+    launch(here, stop_after_steps=2).expect(75)
+    launch(there := here.rename(tmp_path / "there")).expect(0)
+    (folder,) = (there / "runs").iterdir()
+    assert [start["step"] for start in Run(folder).records("start")] == [0, 2]
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -115,108 +120,6 @@ def test_a_bad_sweep_is_refused(run, tmp_path, text, said):
 def test_a_task_outside_the_sweep_is_refused(tmp_path):
     run = Run(tmp_path / "run", sweep=ROOT / "examples" / "sweep.yaml")
     run.start(env={"SLURM_ARRAY_TASK_ID": "4"}).expect_error(2, "--array=0-3")
-
-
-def test_status_follows_a_run_through_its_states(run):
-    def brief():
-        (row,) = status(run.path)
-        return row["state"], row["step"], row["epoch"], row["restarts"]
-
-    run.stop_after(14, 2)
-    before = contents(run.path)
-    assert brief() == ("stopped", 14, 1, 0)
-    assert contents(run.path) == before
-    run.finish()
-    assert brief() == ("finished", 33, 3, 1)
-    lines = Job(["stint", "status", run.path]).expect(0).output.splitlines()
-    assert lines[1].split()[1:7] == [str(run.path), "finished", "33", "3", "100%", "val_loss"]
-    job = run.start_endless()
-    assert brief()[0] == "running"
-    job.kill()
-    assert brief() == (
-        "stopped",
-        run.state()["progress"]["step"],
-        run.state()["train_sampler"]["epoch"],
-        2,
-    )
-    for checkpoint in (run.path / "checkpoints").iterdir():
-        flip_byte(checkpoint / "state.json")
-    assert brief()[0] == "failed"
-
-
-def test_status_of_a_diverged_run_and_of_no_run(run, tmp_path):
-    Job(["stint", "status", tmp_path]).expect_error(2, "not a run directory")
-    run.start(optimizer="sgd", lr=1e39).expect(4)
-    assert [(row["state"], row["reason"][:17]) for row in status(tmp_path)] == [
-        ("failed", "training diverged")
-    ]
-
-
-def test_goodput_counts_the_time_of_a_launch_that_hung(run):
-    run.start(fault=Fault("optimizer-00000", "fsync", hang=True), hang_timeout="3s").expect(75)
-    run.finish()
-    first, second = run.records("start")
-    hung = second["predecessor"]["time"] - first["allocated_since"]
-    assert hung > 2
-    allocated = hung + run.records("stop")[0]["time"] - second["allocated_since"]
-    assert status(run.path)[0]["goodput"] == pytest.approx(
-        run.state()["progress"]["seconds"] / allocated
-    )
-
-
-def test_exit_0_alone_is_not_taken_for_finished(run):
-    assert should_requeue(run, 0)
-    run.stop_after(11)
-    assert should_requeue(run, 0)
-    run.finish(epochs=1)  # The limit was lowered onto the checkpoint.
-    assert not should_requeue(run, 0, epochs=1)
-
-
-def test_exit_1_is_requeued_only_if_the_launch_crashed(run):
-    run.start(fault=Fault("draft", signal=signal.SIGKILL)).wait()
-    assert should_requeue(run, 1)
-    run.stop_after(1)
-    assert not should_requeue(run, 1)
-
-
-def test_launches_that_die_before_they_start_are_counted_too(run):
-    assert [should_requeue(run, 139, max_failed_launches=3) for _ in range(4)] == [
-        True,
-        True,
-        False,
-        True,
-    ]
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_ranks_turns_a_signal_to_its_group_into_a_clean_stop(run, untouched, number):
-    job = Job([*run.command(epochs=ENDLESS), "--ranks", "3"])
-    job.wait_for(" samples/s")
-    os.killpg(job.process.pid, number)
-    assert job.expect(75).output.splitlines()[-1].endswith("Run the same command again to go on")
-    assert (run.records("start")[0]["ranks"], run.records("stop")[0]["reason"]) == (3, number.name)
-    run.settings["epochs"] = run.state()["train_sampler"]["epoch"] + 2
-    run.finish(gpus=2)
-    untouched.check(run)
-
-
-def test_ranks_holds_a_signal_until_a_rank_can_take_it(run):
-    job = Job([*run.command(epochs=ENDLESS), "--ranks", "2"])
-    job.wait_for(job.process.children)
-    send(job.process, signal.SIGINT)
-    job.expect(75)
-
-
-def test_ranks_do_not_outlive_a_killed_parent(run):
-    job = Job([*run.command(epochs=ENDLESS), "--ranks", "2"])
-    job.wait_for(" samples/s")
-    family = job.processes()
-    send(job.process, signal.SIGKILL)
-    wait_until(lambda: not any(map(is_running, family)))
-
-
-def test_ranks_must_agree_with_the_launcher(run):
-    Job([*mpirun(2), *run.command(), "--ranks", "3"]).expect_error(2, "--ranks is 3")
 
 
 def test_a_range_of_nodes_in_the_users_own_script_is_noticed(run, tmp_path):

@@ -1,5 +1,6 @@
 """What a run shows while it trains: TensorBoard, the progress bar, and where its time goes."""
 
+import json
 import os
 import pty
 import re
@@ -136,3 +137,27 @@ def test_a_slow_rank_is_named(tmp_path):
     Job([*mpirun(1), *run.command(), ":", *slow]).wait_for(" is slow")
     assert {timing.get("slow_rank") for timing in run.records("timing")} <= {None, 1}
     assert run.records("timing")[-1]["slow_rank"] == 1
+
+
+def test_tensorboard_keeps_its_history_when_the_records_are_deleted(run):
+    run.stop_after(10)
+    (run.path / "metrics.jsonl").unlink()
+    run.stop_after(5)
+    run.finish()
+    assert [step for step, _ in scalars(run.path / "tensorboard")["training_loss"]] == [
+        *range(1, 34)
+    ]
+
+
+def test_a_long_history_is_added_to(run):
+    run.settings |= {"epochs": None, "max_steps": 50, "save_steps": 10, "save_time": "1h"}
+    run.kill_at("step-000000030")
+    path, first = run.path / "metrics.jsonl", run.records("step")[0]
+    filler = json.dumps({"event": "note", "step": 1, "text": "x" * 999}) + "\n"
+    lines = path.read_text().splitlines(keepends=True)
+    path.write_text("".join([*lines[:9], filler * 5000, *lines[9:]]))
+    run.finish()
+    assert run.records("step")[0] == first
+    assert scalars(run.path / "tensorboard")["training_loss"] == expected(run, "step", "loss")
+    assert [step["step"] for step in run.records("step")] == [*range(1, 51)]
+    assert all(file.stat().st_size for file in (run.path / "tensorboard").iterdir())

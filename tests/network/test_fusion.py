@@ -68,8 +68,9 @@ class NeedsPytorchsLayouts(nn.Module):
         self.last = nn.Conv2d(16, 5, 2).to(memory_format=torch.channels_last)
 
     def forward(self, x):
-        first = self.wide(self.narrow(x)).relu_().view(-1, 45)
+        first = (self.wide(self.narrow(x)).relu_() + 1).view(-1, 45)
         second = self.last(x).relu_().permute(0, 2, 3, 1).view(-1, 20)
+        first[:, 0] *= 2
         return first[:, ::9] + second[:, ::4]
 
 
@@ -91,7 +92,27 @@ class HoldsBackGradients(nn.Module):
         return fn.scaled_dot_product_attention(*heads).mean((1, 2))[:, :5]
 
 
-MODELS = [Joinable, ChangesItsDropout, WritesThroughAView, NeedsPytorchsLayouts, HoldsBackGradients]
+class MasksItsAttention(nn.Module):
+    """The layer fills its masks in place, and only then takes views of them."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(16, 2, 8, 0.0, batch_first=True)
+
+    def forward(self, x):
+        x, places = x.flatten(2).transpose(1, 2), torch.arange(9)
+        padding = (x[:, :, 0] > 0) & (places > 0)
+        return self.layer(x, places > places[:, None], padding).mean(1)[:, :5]
+
+
+MODELS = [
+    Joinable,
+    ChangesItsDropout,
+    WritesThroughAView,
+    NeedsPytorchsLayouts,
+    HoldsBackGradients,
+    MasksItsAttention,
+]
 
 
 @pytest.mark.parametrize("make", MODELS)

@@ -92,7 +92,7 @@ def test_state_outside_the_state_dict_survives_a_resume(tmp_path, untouched):
 
     model = Net(drift)
     model.register_buffer("offset", torch.zeros(5), persistent=False)
-    run = exported_run(tmp_path, model)
+    run = exported_run(tmp_path, model, val_path=None, val_fraction=0)
     run.stop_after(2)
     run.finish()
     untouched.check(run)
@@ -117,7 +117,7 @@ def test_several_inputs_and_the_models_own_loss_and_metrics(tmp_path):
     file = export(model, values, tmp_path / "net.pt2")
     run = Run(tmp_path / "run", model=file, loss="model", batch_size=7, **settings)
     run.start(input="b").expect_error(2, "takes 3 tensors", "--input")
-    run.start(best_metric="val_nothing").expect_error(2, "gives no 'nothing'")
+    run.start(best_metric="val_nothing", best_mode="min").expect_error(2, "gives no 'nothing'")
     run.finish(2, best_metric="val_error")
     model.load_state_dict(weights_of(run))
     for name, value in model(*values).items():

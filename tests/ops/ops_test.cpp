@@ -258,8 +258,12 @@ TEST_F(Ops, AttentionTakesAnyLengthsPackedOrNot) {
           values);
     }
   };
-  for (const auto [queries, keys, width] :
-       {std::array{1, 3, 8}, {64, 64, 8}, {150, 77, 24}, {13, 130, 32}}) {
+  for (const auto [queries, keys, width] : {std::array{1, 3, 8},
+                                            {64, 64, 8},
+                                            {150, 77, 24},
+                                            {13, 130, 32},
+                                            {70, 200, 5},
+                                            {129, 129, 80}}) {
     check(std::identity(), {at::randn({2, 3, queries, width}), at::randn({2, 3, keys, width}),
                             at::randn({2, 3, keys, width})});
   }
@@ -271,6 +275,39 @@ TEST_F(Ops, AttentionTakesAnyLengthsPackedOrNot) {
     };
     check(split, {packed});
   }
+}
+
+TEST_F(Ops, AttentionTakesMasks) {
+  const Tensor padding = at::arange(150) < at::tensor({150, 40}).view({2, 1, 1, 1});
+  const Tensor band = at::ones({70, 150}, at::kBool).tril(20).triu(-3);
+  const Tensor lowest =
+      at::zeros({70, 150}).masked_fill(~band, std::numeric_limits<float>::lowest());
+  for (const Tensor& mask : {padding, padding.flip(3), padding & band, band, lowest,
+                             at::randn({3, 70, 150}), at::randn({2, 3, 70, 1})}) {
+    expect_alike(
+        "Attention", [&](auto& t) { return ops::attention(t[0], t[1], t[2], 0, false, {}, mask); },
+        [&](auto& t) {
+          const Tensor own = mask.is_floating_point() ? mask.to(t[0].dtype()) : mask;
+          return at::scaled_dot_product_attention(t[0], t[1], t[2], own);
+        },
+        {at::randn({2, 3, 70, 64}), at::randn({2, 3, 150, 64}), at::randn({2, 3, 150, 64})});
+  }
+}
+
+TEST_F(Ops, AttentionDropsTheSameWeightsInBothPasses) {
+  const auto own = [](const Tensors& t) {
+    at::manual_seed(3);
+    return ops::attention(t[0], t[1], t[2], 0.25);
+  };
+  // With equal scores, and the identity for values, the result shows the mask.
+  const Tensor zeros = at::zeros({2, 3, 72, 72});
+  const Tensor kept = own({zeros, zeros, zeros + at::eye(72)}) > 0;
+  EXPECT_NEAR(kept.to(at::kFloat).mean().item<float>(), 0.75, 0.01);
+  EXPECT_FALSE(kept[0][0].equal(kept[1][0]));
+  expect_alike(
+      "Attention", own,
+      [&](auto& t) { return ((t[0].matmul(t[1].mT()) / 4).softmax(3) * kept / 0.75).matmul(t[2]); },
+      {at::randn({2, 3, 72, 16}), at::randn({2, 3, 72, 16}), at::randn({2, 3, 72, 16})});
 }
 
 TEST_F(Ops, NanReachesTheResult) {

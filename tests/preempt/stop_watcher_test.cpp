@@ -7,15 +7,15 @@
 namespace stint {
 namespace {
 
-TEST(StopWatcher, LeavesRoomForAStepTheSaveInFlightAndALastSave) {
+TEST(StopWatcher, LeavesRoomForAStepTheAuditTheSaveInFlightAndALastSave) {
   MemoryFileSystem files;
   for (const auto& [step, save] : {std::pair{0.01, 0.02}, {5.0, 1.0}, {1.0, 60.0}}) {
     StopWatcher watcher(files, "", 1000);
     double now = 20;
     watcher.start(now);
     while (watcher.poll(now += step, save) == 0) continue;
-    EXPECT_LT(now + (2 * save), 1000);
-    EXPECT_GT(now, 1000 - (2 * (step + (2 * save))) - 1);
+    EXPECT_LT(now + step + (2 * save), 1000);
+    EXPECT_GT(now, 1000 - (4 * (step + save)) - 1);
   }
 }
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from jobs import PATIENCE, Fault, Job, mpirun, send
+from jobs import PATIENCE, Fault, Job, is_open_mpi, mpirun, plugin, send
 from runs import ENDLESS, Run
 
 
@@ -103,7 +103,7 @@ def test_one_rank_is_killed(run, untouched):
 def test_one_rank_throws(run, untouched):
     run.stop_after(4)
     fault = Fault("part1.h5", "pread", error=errno.EIO, rank=1)
-    run.start(2, fault).expect_error(2, "part1.h5", "(on rank 1)")
+    assert "part1.h5: Input/output error (on rank 1)" in run.start(2, fault).expect(75).output
     run.finish()
     untouched.check(run)
 
@@ -112,7 +112,7 @@ def test_one_rank_throws(run, untouched):
 def test_one_rank_freezes(run, untouched, rank):
     job = run.start_endless(3, hang_timeout="5s")
     send(job.ranks()[rank], signal.SIGSTOP)
-    job.expect(75)
+    assert job.wait() == 75 or (job.wait() == 9 and not is_open_mpi())
     assert "after step " in job.errors[0]
     assert "waiting for another rank" in job.errors[0]
     run.finish_soon(2)
@@ -173,7 +173,7 @@ def test_ranks_with_different_flags_are_refused(run, other, said):
 def test_tasks_that_are_each_a_world_of_their_own_are_refused(tmp_path):
     run = Run(tmp_path / "run", data_path="synthetic")
     tasks = [run.start(env={"SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": task}) for task in "01"]
-    tasks[0].expect_error(2, "srun --mpi=pmix")
+    tasks[0].expect_error(2, f"srun --mpi={plugin()}")
     assert tasks[1].expect(2).output == ""
     assert not run.path.exists()
 

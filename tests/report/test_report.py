@@ -2,38 +2,11 @@
 
 import json
 import re
-from html.parser import HTMLParser
 
 import pytest
 from jobs import Job
+from pages import Page
 from runs import Run
-
-
-class Page(HTMLParser):
-    def __init__(self, *folders, output):
-        super().__init__()
-        Job(["stint", "report", *folders, "-o", output]).expect(0)
-        self.tags, self.texts = [], []
-        self.feed(output.read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.texts.append(data.strip())
-
-    def curves(self, title):
-        """By the run's name."""
-        found, chart = {}, None
-        for tag, attributes in self.tags:
-            chart = attributes["aria-label"] if tag == "svg" else chart
-            if tag == "polyline" and chart == title:
-                pairs = (pair.split(",") for pair in attributes["data-values"].split())
-                found[attributes["data-name"]] = [(int(x), float(y)) for x, y in pairs]
-        return found
-
-    def launches(self):
-        return [a["data-tip"] for tag, a in self.tags if tag == "g" and "data-tip" in a]
 
 
 def test_a_preempted_sweep_with_hostile_names(tmp_path, small):
@@ -66,6 +39,37 @@ def test_a_preempted_sweep_with_hostile_names(tmp_path, small):
         "1 rank, steps 11 to 33: finished",
         "1 rank, steps 0 to 33: finished",
     ]
+
+
+def test_a_short_sweep_with_a_run_that_diverges(tmp_path, small):
+    usual = small | {
+        "log_interval": None,
+        "optimizer": "sgd",
+        "best_metric": "val_loss",
+        "epochs": 1,
+    }
+    runs = [Run(tmp_path / "sweep" / f"lr={lr}", **usual | {"lr": lr}) for lr in (0.01, 0.1, 300)]
+    for run in runs:
+        run.finish()
+    page = Page(tmp_path / "sweep", output=tmp_path / "sweep.html")
+    curves = page.curves("Training loss")
+    assert [[step for step, _ in curve[:10]] for curve in curves.values()] == [[*range(1, 11)]] * 3
+    assert max(loss for _, loss in curves["lr=300"]) > 1e6
+    drawn = next(own for tag, own in page.tags if own.get("data-name") == "lr=0.1")["points"]
+    heights = [float(point.split(",")[1]) for point in drawn.split()]
+    assert max(heights) - min(heights) > 40
+    assert "Best val_loss by lr" in page.texts
+    dots = sorted(
+        (float(own["cx"]), own["data-tip"])
+        for tag, own in page.tags
+        if tag == "circle" and "data-tip" in own
+    )
+    for run, (_, tip) in zip(runs, dots, strict=True):
+        name, value = tip.split(": ")
+        assert (name, float(value)) == (
+            run.path.name,
+            pytest.approx(run.records("epoch")[0]["val_loss"], rel=1e-3),
+        )
 
 
 def test_a_million_steps_make_a_small_page_and_lost_work_adds_up(tmp_path):

@@ -1,91 +1,123 @@
-"""Kills and signals runs at seeded random moments, and compares each with an untouched run.
+"""Interrupts a run at seeded random moments, in many ways."""
 
-./dev run python tests/support/chaos.py --kills 500
-"""
-
-import argparse
 import collections
+import errno
 import random
 import signal
-import tempfile
 import time
-from pathlib import Path
 
-from jobs import ROOT, end_all_jobs, send, wait_until
-from runs import ENDLESS, Run, Untouched
+from hosts import two_hosts
+from jobs import Fault, is_running, send, wait_until
+from runs import ENDLESS
 
 KILLS = ["kill all", "kill one rank"]
 EVERYTHING = [*KILLS, "kill mpirun", "TERM to mpirun", "USR1 to mpirun", "TERM to one rank"]
-KILLS_PER_RUN = 20
+SIGNALS = {"kill": signal.SIGKILL, "TERM": signal.SIGTERM, "USR1": signal.SIGUSR1}
+TRAINING = " samples/s"
 
 
-def strike(job, how, chance):
-    ranks = job.ranks()
-    number = {"kill": signal.SIGKILL, "TERM": signal.SIGTERM, "USR1": signal.SIGUSR1}[
-        how.split()[0]
-    ]
-    if how == "kill all" or not ranks:
-        job.kill()
-    else:
-        send(job.process if "mpirun" in how else chance.choice(ranks), number)
-        job.wait()
+class Tormentor:
+    """Each way makes a launch, interrupts it, and waits for its end."""
 
+    def __init__(self, run, seed, rank_counts):
+        self.run, self.chance, self.rank_counts = run, random.Random(seed), rank_counts
+        self.jobs = []
 
-def torment(run, kills, seed, rank_counts, ways):
-    """Interrupts the run `kills` times and then finishes it. Returns what was done, counted."""
-    chance = random.Random(seed)
-    done = collections.Counter()
-    for _ in range(kills):
-        job = run.start(
-            chance.choice(rank_counts),
-            epochs=ENDLESS,
-            save_steps=chance.choice([1, 1, 3, 17, None]),
-            num_workers=chance.choice([0, 2]),
-            max_failed_launches=kills + 1,
-        )
-        mark, longest = chance.choice([("libraries and MPI", 0.1), *[(" samples/s", 0.15)] * 3])
+    def flags(self, **more):
+        return more | {
+            "epochs": ENDLESS,
+            "save_steps": self.chance.choice([1, 1, 3, 17, None]),
+            "num_workers": self.chance.choice([0, 1]),
+            "max_failed_launches": 999,
+        }
+
+    def start(self, least_ranks=1, **more):
+        ranks = max(least_ranks, self.chance.choice(self.rank_counts))
+        self.jobs.append(self.run.start(ranks, **self.flags(**more)))
+        return self.jobs[-1]
+
+    def reach(self, job, mark=TRAINING):
         job.wait_for(mark)
-        time.sleep(chance.uniform(0, longest))  # The random moment, not a wait for anything.
-        how = chance.choice(ways)
-        strike(job, how, chance)
-        done[how] += 1
-        done[
-            f"left a {'validation' if '-val-' in (run.link() or '') else 'training'} checkpoint"
-        ] += 1
-        assert "damaged" not in job.output
+        self.linger(0.15)
+        return job
+
+    def linger(self, longest):
+        time.sleep(self.chance.uniform(0, longest))  # The random moment, not a wait for anything.
+
+    def short_timeout(self):
+        return "12s" if "script_path" in self.run.settings else "5s"
+
+    def signal(self, how):
+        job = self.reach(self.start(), self.chance.choice(["libraries and MPI", *[TRAINING] * 3]))
+        ranks = job.ranks()
+        if how == "kill all" or not ranks:
+            job.kill()
+        else:
+            target = job.process if "mpirun" in how else self.chance.choice(ranks)
+            send(target, SIGNALS[how.split()[0]])
+            job.wait()
+
+    def freeze_one_rank(self):
+        job = self.reach(self.start(least_ranks=2, hang_timeout=self.short_timeout()))
+        send(self.chance.choice(job.ranks()), signal.SIGSTOP)
+        job.expect(75)
+
+    def freeze_and_thaw_under_a_successor(self):
+        job = self.reach(self.start())
+        ranks = job.ranks()
+        for rank in ranks:
+            send(rank, signal.SIGSTOP)
+        successor = self.reach(self.start())
+        for rank in ranks:
+            send(rank, signal.SIGCONT)
+        job.expect(3)
+        successor.kill()
+
+    def outage(self, ends):
+        switch = self.run.path.with_name("outage")
+        calls = "create,write,fsync,rename,symlink,mkdir,remove,open,pread,stat,list,readlink"
+        error = self.chance.choice([errno.EIO, errno.ESTALE])
+        fault = Fault(f"{self.run.path}/", calls, error=error, while_exists=switch)
+        job = self.reach(self.start(fault=fault))
+        switch.touch()
+        self.linger(0.5)
+        if ends:
+            switch.unlink()
+            before = self.run.link()
+            job.wait_for(lambda: self.run.link() != before)
+        job.kill()
+        switch.unlink(missing_ok=True)
+
+    def cut_the_link(self):
+        with two_hosts(self.run.path.parent) as hosts:
+            command = self.run.command(**self.flags(hang_timeout=self.short_timeout()))
+            self.jobs.append(job := hosts.start(command, self.run.storage.variables()))
+            ranks = self.reach(job).ranks()
+            hosts.set_link("down")
+            wait_until(lambda: not any(map(is_running, ranks)), "the watchdogs")
+            assert "waiting for another rank" in job.output
+            job.kill()
+
+    def interrupt(self, how):
+        ways = {
+            "freeze one rank": self.freeze_one_rank,
+            "freeze all, and thaw under a successor": self.freeze_and_thaw_under_a_successor,
+            "storage fails, and comes back before a kill": lambda: self.outage(ends=True),
+            "storage fails, and a kill follows": lambda: self.outage(ends=False),
+            "cut the link": self.cut_the_link,
+        }
+        ways.get(how, lambda: self.signal(how))()
+        assert "damaged" not in self.jobs[-1].output
+
+
+def torment(run, count, seed, rank_counts, ways):
+    """Interrupts the run `count` times and then finishes it. Returns what was done, counted."""
+    tormentor = Tormentor(run, seed, rank_counts)
+    done = collections.Counter(chosen := tormentor.chance.choices(ways, k=count))
+    for how in chosen:
+        tormentor.interrupt(how)
     # Ranks that outlive their mpirun train on, and could pass the limit that is about to be set.
-    wait_until(lambda: not job.processes(), "the last orphans")
-    run.finish_soon(chance.choice(rank_counts))
+    wait_until(lambda: not any(job.processes() for job in tormentor.jobs), "the last orphans")
+    run.finish_soon(tormentor.chance.choice(rank_counts))
     assert not (run.path / "set-aside").exists()
     return done
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=500)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    total = collections.Counter()
-    for first in range(0, arguments.kills, KILLS_PER_RUN):
-        seed = arguments.seed + first
-        with tempfile.TemporaryDirectory() as folder:
-            run = Run(
-                Path(folder) / "run",
-                config=ROOT / "recipes" / "mlp.yaml",
-                global_batch_size=320,
-                threads=1,
-                seed=seed,
-            )
-            try:
-                kills = min(KILLS_PER_RUN, arguments.kills - first)
-                total += torment(run, kills, seed, [1, 2, 3, 4], EVERYTHING)
-                Untouched(Path(folder)).check(run)
-            finally:
-                end_all_jobs()
-            print(f"seed {seed}: {run.link()} equals the untouched run's", flush=True)
-    for what, count in sorted(total.items()):
-        print(f"{count:5} {what}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,5 +1,7 @@
 """A real, throw-away Slurm cluster of two virtual nodes."""
 
+import contextlib
+import json
 import os
 import random
 import shutil
@@ -7,10 +9,12 @@ import socket
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
-from jobs import wait_until
+from jobs import ROOT, Fault, is_running, wait_until
 
 SCRIPT = Path(__file__).parent / "mini-slurm"
+SCRIPTS = ROOT / "slurm"
 
 
 def need(condition, reason):
@@ -48,7 +52,6 @@ class Cluster:
             "MINI_SLURM_NODES": "2",
             "MINI_SLURM_PORT": str(free_ports(3)),
             "MINI_SLURM_GRACE": "30",
-            "OMPI_MCA_mpi_yield_when_idle": "1",
             "OMPI_MCA_pml": "ob1",
             "OMPI_MCA_btl": "self,sm,tcp",
             "OMPI_MCA_btl_tcp_if_include": "lo",
@@ -98,6 +101,42 @@ class Cluster:
         nodes = self.show(job, "NodeList")
         self.sbatch("-p", "high", "--exclusive", "-w", nodes, "-o", "/dev/null", "--wrap", "true")
 
+    @contextlib.contextmanager
+    def controller_down(self):
+        controller = psutil.Process(int((self.folder / "slurmctld.pid").read_text()))
+        controller.terminate()
+        wait_until(lambda: not is_running(controller))
+        try:
+            yield
+        finally:
+            self.run("/usr/sbin/slurmctld", "-f", self.env["SLURM_CONF"])
+
     def clear(self):
         self.run("scancel", "--me")
         self.wait_until_empty()
+
+
+class Gate:
+    """Holds each launch in mid-run until a signal comes, for as long as it is shut."""
+
+    def __init__(self, folder):
+        self.file = folder / "gate"
+        self.file.touch()
+        self.env = Fault(
+            "metrics.jsonl", "write", pause=True, first=8, times=1, while_exists=self.file
+        ).variables()
+
+    def open(self):
+        self.file.unlink()
+
+    @staticmethod
+    def wait_for(log, count=1):
+        wait_until(
+            lambda: log.exists() and log.read_text().count("paused by the test") >= count, log
+        )
+
+
+def write_sweep(path, run, **parts):
+    base = {name: str(value) for name, value in run.settings.items() if name != "lr"}
+    path.write_text(json.dumps({"base": base, **parts}))
+    return path

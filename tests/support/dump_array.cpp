@@ -14,7 +14,8 @@ namespace {
 void dump(const std::vector<std::string>& words) {
   int number = 0;
   for (const ArrayInfo& listed : list_arrays(words.at(1))) {
-    const Hdf5Array array(words[1], listed.name, words.at(4) == "last");
+    const Hdf5Array array(words[1], listed.name,
+                          words.at(4) == "last" ? SampleAxis::kLast : SampleAxis::kFirst);
     const Path path = Path(words[2]) / std::to_string(number++);
     const auto file = posix_file_system().create(path);
     std::vector<std::string> texts;

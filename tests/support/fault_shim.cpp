@@ -1,7 +1,7 @@
 // Preloaded into a real stint process, this makes chosen file operations fail, hang or bring a
 // signal. `Fault` in jobs.py sets its variables and says what they mean.
 
-#include <dlfcn.h>
+#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -14,19 +14,21 @@
 #include <cstdlib>
 #include <string>
 
+#include "fault_profiles.hpp"
+
 namespace {
 
-std::string setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
+using faults::Call;
+using faults::real;
+using faults::setting;
 
 bool chosen(const std::string& operation, const std::string& path) {
   const std::string rank = setting("FAULT_RANK");
   const std::string switch_file = setting("FAULT_WHILE");
-  return setting("FAULT_OPERATIONS").find(operation) != std::string::npos &&
+  return ("," + setting("FAULT_OPERATIONS") + ",").find("," + operation + ",") !=
+             std::string::npos &&
          path.find(setting("FAULT_PATH")) != std::string::npos && !path.ends_with("/heartbeat") &&
-         (rank.empty() || rank == setting("OMPI_COMM_WORLD_RANK")) &&
+         (rank.empty() || rank == setting("OMPI_COMM_WORLD_RANK") + setting("PMI_RANK")) &&
          (switch_file.empty() || ::access(switch_file.c_str(), F_OK) == 0);
 }
 
@@ -46,7 +48,7 @@ void pause_for_signal() {
 }
 
 /// Returns whether the operation is to fail, with errno set.
-bool strike(const char* operation, const std::string& path) {
+bool strike(const std::string& operation, const std::string& path) {
   static std::atomic<int> count{0};
   if (!chosen(operation, path)) return false;
   const int past_first = ++count - std::stoi(setting("FAULT_FIRST"));
@@ -60,16 +62,23 @@ bool strike(const char* operation, const std::string& path) {
   return action == "error";
 }
 
-bool strike_descriptor(const char* operation, int descriptor) {
-  std::array<char, 4096> path{};
-  const std::string link = "/proc/self/fd/" + std::to_string(descriptor);
-  return ::readlink(link.c_str(), path.data(), path.size() - 1) > 0 &&
-         strike(operation, path.data());
+int pass(const Call& call, const faults::Work& work) {
+  return strike(call.operation, call.path) ? -1 : static_cast<int>(faults::play(call, work));
 }
 
-template <typename Result, typename... Args>
-Result real(const char* name, Args... args) {
-  return reinterpret_cast<Result (*)(Args...)>(::dlsym(RTLD_NEXT, name))(args...);
+Call on_descriptor(const char* operation, int file) {
+  return {operation, faults::path_of(file), {}, file};
+}
+
+template <typename... Args>
+int on_path(const char* operation, const char* function, const char* path, Args... args) {
+  return pass({operation, path},
+              [&](const char* own) { return real<int>(function, own, args...); });
+}
+
+int on_old_stat(const char* function, int version, const char* path, void* status) {
+  return pass({"stat", path},
+              [&](const char* own) { return real<int>(function, version, own, status); });
 }
 
 }  // namespace
@@ -77,50 +86,97 @@ Result real(const char* name, Args... args) {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
+// These are named apart from the headers' structs and macros. Before 2.33, glibc's stat was
+// __xstat.
+int open_large(const char* path, int flags, mode_t mode) __asm__("open64");
+int lock_file(int file, int operation) __asm__("flock");
+int look(const char* path, void* status) __asm__("stat");
+int look_at_link(const char* path, void* status) __asm__("lstat");
+int old_look(int version, const char* path, void* status) __asm__("__xstat");
+int old_large_look(int version, const char* path, void* status) __asm__("__xstat64");
+int old_look_at_link(int version, const char* path, void* status) __asm__("__lxstat");
+
+int open_large(const char* path, int flags, mode_t mode) {
+  return on_path((flags & O_CREAT) != 0 ? "create" : "open", "open", path, flags, mode);
+}
+
 int open(const char* path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
   const mode_t mode = va_arg(rest, mode_t);
   va_end(rest);
-  const bool writes = (flags & O_CREAT) != 0;
-  return writes && strike("create", path) ? -1 : real<int>("open", path, flags, mode);
+  return open_large(path, flags, mode);
 }
 
 ssize_t write(int file, const void* data, size_t size) {
-  return strike_descriptor("write", file) ? -1 : real<ssize_t>("write", file, data, size);
+  const Call call = on_descriptor("write", file);
+  if (strike(call.operation, call.path)) return -1;
+  if (!faults::loses_write(call)) return real<ssize_t>("write", file, data, size);
+  return real<ssize_t>("write", file, std::string(size, 0).data(), size);
 }
 
 ssize_t pread(int file, void* data, size_t size, off_t offset) {
-  return strike_descriptor("pread", file) ? -1 : real<ssize_t>("pread", file, data, size, offset);
+  return pass(on_descriptor("pread", file),
+              [&](const char*) { return real<ssize_t>("pread", file, data, size, offset); });
 }
 
 ssize_t pread64(int file, void* data, size_t size, off_t offset) {
   return pread(file, data, size, offset);
 }
 
-int fsync(int file) { return strike_descriptor("fsync", file) ? -1 : real<int>("fsync", file); }
+int fsync(int file) {
+  return pass(on_descriptor("fsync", file), [&](const char*) { return real<int>("fsync", file); });
+}
 
-// Named apart from <fcntl.h>'s struct flock.
-int lock_file(int file, int operation) __asm__("flock");
+int close(int file) {
+  return pass(on_descriptor("close", file), [&](const char*) { return real<int>("close", file); });
+}
+
 int lock_file(int file, int operation) {
-  return strike_descriptor("flock", file) ? -1 : real<int>("flock", file, operation);
+  return strike("flock", faults::path_of(file)) ? -1 : real<int>("flock", file, operation);
+}
+
+int look(const char* path, void* status) { return on_path("stat", "stat", path, status); }
+int look_at_link(const char* path, void* status) { return on_path("stat", "lstat", path, status); }
+
+int old_look(int version, const char* path, void* status) {
+  return on_old_stat("__xstat", version, path, status);
+}
+
+int old_large_look(int version, const char* path, void* status) {
+  return old_look(version, path, status);
+}
+
+int old_look_at_link(int version, const char* path, void* status) {
+  return on_old_stat("__lxstat", version, path, status);
+}
+
+DIR* opendir(const char* path) {
+  DIR* directory = nullptr;
+  pass({"list", path}, [&](const char* own) {
+    directory = real<DIR*>("opendir", own);
+    return directory != nullptr ? 0 : -1;
+  });
+  return directory;
+}
+
+ssize_t readlink(const char* path, char* target, size_t size) noexcept {
+  return on_path("readlink", "readlink", path, target, size);
 }
 
 int rename(const char* from, const char* to) noexcept {
-  return strike("rename", to) ? -1 : real<int>("rename", from, to);
+  return pass({"rename", to, from},
+              [&](const char* own) { return real<int>("rename", from, own); });
 }
 
 int symlink(const char* target, const char* path) noexcept {
-  return strike("symlink", path) ? -1 : real<int>("symlink", target, path);
+  return pass({"symlink", path},
+              [&](const char* own) { return real<int>("symlink", target, own); });
 }
 
-int mkdir(const char* path, mode_t mode) noexcept {
-  return strike("mkdir", path) ? -1 : real<int>("mkdir", path, mode);
-}
+int mkdir(const char* path, mode_t mode) noexcept { return on_path("mkdir", "mkdir", path, mode); }
 
-int remove(const char* path) noexcept {
-  return strike("remove", path) ? -1 : real<int>("remove", path);
-}
+int remove(const char* path) noexcept { return on_path("remove", "remove", path); }
 
 }  // extern "C"
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,7 +1,10 @@
 """Starts real stint processes, watches them, and makes them fail."""
 
+import collections
 import contextlib
 import errno
+import functools
+import itertools
 import os
 import shutil
 import signal
@@ -14,7 +17,7 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = 120
+PATIENCE = int(os.environ.get("STINT_PATIENCE", "120"))
 """Seconds after which a wait is a failure. No test depends on being faster."""
 
 _jobs = []
@@ -28,8 +31,21 @@ def wait_until(condition, what="the condition"):
     return result
 
 
+@functools.cache
+def is_open_mpi():
+    return (
+        "HYDRA"
+        not in subprocess.run(["mpirun", "--version"], capture_output=True, text=True).stdout
+    )
+
+
+def plugin():
+    """Of Slurm, for this MPI."""
+    return "pmix" if is_open_mpi() else "pmi2"
+
+
 def mpirun(ranks):
-    return ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
+    return ["mpirun", *["--oversubscribe"] * is_open_mpi(), "--bind-to", "none", "-n", str(ranks)]
 
 
 def is_running(process):
@@ -88,6 +104,27 @@ class Fault:
         return ["env", *(f"{name}={value}" for name, value in self.variables().items())]
 
 
+class Storage:
+    """Under `roots`, fault_profiles.cpp plays a network file system, which fails at `rate`."""
+
+    NAMES = ("beegfs", "nfs", "lustre")
+
+    def __init__(self, name, *roots, rate=0.02, seed=0):
+        self.log = Path(roots[0]).with_name("storage.log")
+        self.log.touch()
+        settings = {"PROFILE": name, "ROOTS": ":".join(map(str, roots)), "RATE": rate}
+        self.settings = {f"FAULT_{k}": str(v) for k, v in (settings | {"LOG": self.log}).items()}
+        self.seeds = itertools.count(1000 * seed)
+
+    def variables(self):
+        """For one launch."""
+        return preloading("fault_shim") | self.settings | {"FAULT_SEED": str(next(self.seeds))}
+
+    def played(self):
+        """How often each rule has made a call fail."""
+        return collections.Counter(self.log.read_text().splitlines())
+
+
 class Job:
     """A command in a process group of its own, with its output in a file."""
 
@@ -98,7 +135,8 @@ class Job:
             **os.environ,
             "TMPDIR": str(self.scratch),
             "OMPI_MCA_btl_sm_backing_directory": str(self.scratch),
-            "OMPI_MCA_mpi_yield_when_idle": "1",
+            # It saves 0.4 s at every start, and only a fast network needs these events.
+            "UCX_MEM_EVENTS": "no",
             **(env or {}),
         }
         with (self.scratch / "output").open("wb") as output:
@@ -132,8 +170,11 @@ class Job:
         found = {}
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
-                if process.name() == "stint":
-                    found[int(process.environ().get("OMPI_COMM_WORLD_RANK", 0))] = process
+                is_script = "stint.script" in process.cmdline()
+                is_worker = is_script and process.parent().cmdline() == process.cmdline()
+                if process.name() == "stint" or (is_script and not is_worker):
+                    own = process.environ()
+                    found[int(own.get("OMPI_COMM_WORLD_RANK", own.get("PMI_RANK", 0)))] = process
         return [found[rank] for rank in sorted(found)]
 
     def wait_for(self, condition):

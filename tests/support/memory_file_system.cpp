@@ -98,6 +98,10 @@ std::unique_ptr<WritableFile> MemoryFileSystem::create(const Path& path) {
   return std::make_unique<Writer>(*this, add(path, FileKind::kFile), path);
 }
 
+std::unique_ptr<WritableFile> MemoryFileSystem::extend(const Path& path) {
+  return std::make_unique<Writer>(*this, require(path), path);
+}
+
 void MemoryFileSystem::make_directory(const Path& path) {
   if (!exists(path)) add(path, FileKind::kDirectory);
 }

@@ -30,6 +30,7 @@ class MemoryFileSystem final : public FileSystem {
   std::optional<Path> read_link(const Path& path) override;
   std::unique_ptr<ReadableFile> open(const Path& path) override;
   std::unique_ptr<WritableFile> create(const Path& path) override;
+  std::unique_ptr<WritableFile> extend(const Path& path) override;
   void make_directory(const Path& path) override;
   void make_link(const Path& target, const Path& link) override;
   void rename(const Path& from, const Path& to) override;

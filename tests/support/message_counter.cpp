@@ -34,21 +34,22 @@ int MPI_Isend(const void* from, int count, MPI_Datatype type, int peer, int tag,
   return PMPI_Isend(from, count, type, peer, tag, comm, request);
 }
 
-int MPI_Allreduce(const void* from, void* to, int count, MPI_Datatype type, MPI_Op op,
-                  MPI_Comm comm) {
+int MPI_Iallreduce(const void* from, void* to, int count, MPI_Datatype type, MPI_Op op,
+                   MPI_Comm comm, MPI_Request* request) {
   note("allreduce", count, type);
-  return PMPI_Allreduce(from, to, count, type, op, comm);
+  return PMPI_Iallreduce(from, to, count, type, op, comm, request);
 }
 
-int MPI_Allgather(const void* from, int given, MPI_Datatype given_type, void* to, int count,
-                  MPI_Datatype type, MPI_Comm comm) {
+int MPI_Iallgather(const void* from, int given, MPI_Datatype given_type, void* to, int count,
+                   MPI_Datatype type, MPI_Comm comm, MPI_Request* request) {
   note("allgather", count, type);
-  return PMPI_Allgather(from, given, given_type, to, count, type, comm);
+  return PMPI_Iallgather(from, given, given_type, to, count, type, comm, request);
 }
 
-int MPI_Bcast(void* data, int count, MPI_Datatype type, int root, MPI_Comm comm) {
+int MPI_Ibcast(void* data, int count, MPI_Datatype type, int root, MPI_Comm comm,
+               MPI_Request* request) {
   note("broadcast", count, type);
-  return PMPI_Bcast(data, count, type, root, comm);
+  return PMPI_Ibcast(data, count, type, root, comm, request);
 }
 
 int MPI_Finalize() {

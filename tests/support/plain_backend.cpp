@@ -46,12 +46,12 @@ class LinearBackend final : public Backend {
       }
       for (int64_t i = 0; i < width_; ++i) gradient_[i] += 2 * share * error * x[i];
       loss += share * error * error;
-      errors.first += std::abs(error);
+      errors.add({1, 1, 0, 0, std::abs(error), error * error});
     }
     for (int64_t at = 0; at < samples * width_ && lane.training; ++at)
       mean_[at % width_] += 0.01F * (inputs[at] - mean_[at % width_]);
-    device_.run(kernels::FoldScore{&errors, 1, &loss, samples, 1, nullptr, nullptr,
-                                   lane.score.score, lane.score.not_finite});
+    device_.run(
+        kernels::FoldScore{&errors, 1, samples, 1, lane.score.score, lane.score.not_finite, &loss});
   }
 
   void backward(double factor, const GradientOutput* output) override {

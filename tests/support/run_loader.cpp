@@ -21,6 +21,9 @@ DataRequest request_from(const Json& settings) {
                                     {"input", &config.input},
                                     {"target", &config.target},
                                     {"labels", &config.labels},
+                                    {"label_order", &config.label_order},
+                                    {"target_path", &config.target_path},
+                                    {"sample_axis", &config.sample_axis},
                                     {"channels", &config.channels},
                                     {"transforms", &config.transforms},
                                     {"val_transforms", &config.val_transforms}}) {
@@ -29,6 +32,10 @@ DataRequest request_from(const Json& settings) {
   if (config.val_path.empty()) config.val_fraction = 0;
   config.memory_budget = settings.value("memory_budget", config.memory_budget);
   if (settings.value("real", false)) request.kind = TargetKind::kReal;
+  if (settings.contains("fill")) config.fill = settings["fill"].get<double>();
+  if (settings.contains("raw_values")) config.raw_values = true;
+  if (settings.contains("ignore_label"))
+    request.ignore_label = settings["ignore_label"].get<int64_t>();
   return request;
 }
 

@@ -10,7 +10,7 @@ from jobs import Fault, Job, mpirun
 
 ENDLESS = 10**9
 """More epochs than any test waits for."""
-TIMINGS = {"seconds", "samples_per_sec"}
+TIMINGS = {"seconds", "samples_per_sec", "tokens_per_sec"}
 OPERATIONAL = {
     "bucket_size",
     "save_steps",
@@ -27,6 +27,10 @@ def flags(**settings):
         if value is not None:
             words += ["--" + name.replace("_", "-")] + ([] if value is True else [str(value)])
     return words
+
+
+def status(*folders):
+    return json.loads(Job(["stint", "status", "--json", *folders]).expect(0).output)
 
 
 def contents(folder):
@@ -52,6 +56,7 @@ class Run:
     def __init__(self, path, **settings):
         self.path = path
         self.settings = settings
+        self.storage = None
 
     def command(self, **changes):
         return ["stint", "train", *flags(**{"run_dir": self.path, **self.settings, **changes})]
@@ -59,6 +64,7 @@ class Run:
     def start(self, ranks=None, fault=None, env=None, **changes):
         """With no `ranks`, stint is started alone, without mpirun."""
         launcher = mpirun(ranks) if ranks else []
+        env = (self.storage.variables() if self.storage else {}) | (env or {})
         return Job([*launcher, *(fault.prefix() if fault else []), *self.command(**changes)], env)
 
     def finish(self, ranks=None, **changes):
@@ -86,7 +92,9 @@ class Run:
     def records(self, event=None):
         path = self.path / "metrics.jsonl"
         lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return [r for r in map(json.loads, lines) if event in (None, r["event"])]
+        # A killed launch may leave zeros where a network file system has lost a write.
+        whole = (json.loads(line) for line in lines if "\0" not in line)
+        return [record for record in whole if event in (None, record["event"])]
 
     def progress(self):
         """The step and epoch records, less their timings."""

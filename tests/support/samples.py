@@ -23,7 +23,7 @@ def load(data_path, **settings):
     """Inputs and targets, in file order. With `val_path`, those of validation."""
     with tempfile.TemporaryDirectory() as folder:
         job = start_loader(data_path=data_path, output=f"{folder}/out", **settings).expect(0)
-        said = json.loads(job.output.splitlines()[-1])
+        said = json.loads(job.output)
         return [
             np.fromfile(f"{folder}/out.{name}", said[name]["dtype"]).reshape(
                 said["samples"], *said[name]["shape"]

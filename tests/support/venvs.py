@@ -16,7 +16,7 @@ class Venv:
         self.stint = folder / "bin" / "stint"
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
         pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python", "install"]
-        subprocess.run([*pip, "--quiet", "--no-index", *wheels], check=True)
+        subprocess.run([*pip, "--quiet", "--no-index", "--no-deps", *wheels], check=True)
         (self.site,) = folder.glob("lib/python*/site-packages")
         if with_torch:
             # PyPI's own files, without gigabytes of copying.

@@ -35,7 +35,7 @@ TEST(FlatModel, SaysHowMuchOfTheGradientIsFinalWhileItComputesTheRest) {
   model.train(
       {batch,
        {reinterpret_cast<std::byte*>(inputs.data()), reinterpret_cast<std::byte*>(labels.data())}},
-      {0, true, {&score, &not_finite}}, 1, 1, {gradient, used, ready}, {});
+      {0, true, {&score, &not_finite}}, {1, 1}, {gradient, used, ready}, {});
   EXPECT_GT(firsts.size(), 20);
   EXPECT_TRUE(when_ready == gradient);
   EXPECT_NE(gradient.back(), kUnwritten);

@@ -56,15 +56,16 @@ def test_time_alone_brings_a_save(tmp_path, save_time):
     assert run.state()["train_sampler"]["epoch"] == 0
 
 
-def poisoned(tmp_path, rows, value):
+def poison(run, tmp_path, rows, value):
     data = classes(211, seed=1)
     data["x"][rows] = value
-    return write_shard(tmp_path / "poisoned.h5", **data)
+    path = write_shard(tmp_path / "poisoned.h5", **data)
+    run.settings.update(data_path=path, raw_values=True, no_shuffle=True)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_all_ranks_skip_a_step_that_is_not_finite_in_one_lane(run, untouched, tmp_path, value):
-    run.settings.update(data_path=poisoned(tmp_path, 57, value), no_shuffle=True)
+    poison(run, tmp_path, 57, value)
     run.stop_after(2, 3)
     before = run.weights()
     assert "step 3 was skipped" in run.stop_after(1, 3).output
@@ -77,7 +78,7 @@ def test_all_ranks_skip_a_step_that_is_not_finite_in_one_lane(run, untouched, tm
 
 
 def test_several_bad_steps_in_a_row_exit_4_also_across_launches(run, tmp_path):
-    run.settings.update(data_path=poisoned(tmp_path, slice(40, 200), np.nan), no_shuffle=True)
+    poison(run, tmp_path, slice(40, 200), np.nan)
     run.stop_after(5, 2)
     run.start(3).expect_error(4, "steps 3 to 7")
     assert run.records("stop")[-1]["reason"] == "diverged"
@@ -89,6 +90,5 @@ def test_weights_that_overflow_are_never_saved(run):
 
 
 def test_an_epoch_with_no_finite_step_is_not_a_finished_run(run, tmp_path):
-    run.start(
-        data_path=poisoned(tmp_path, slice(None), np.nan), num_samples=50, epochs=1
-    ).expect_error(4)
+    poison(run, tmp_path, slice(None), np.nan)
+    run.start(num_samples=50, epochs=1).expect_error(4)

@@ -1,8 +1,12 @@
 """The same bytes on any number of ranks, however the run is interrupted."""
 
+import os
+import shutil
+
 import pytest
 from chaos import EVERYTHING, KILLS, torment
-from jobs import ROOT
+from cluster import need
+from jobs import ROOT, Job, mpirun
 from runs import Run
 
 
@@ -54,6 +58,35 @@ def test_another_thread_count_is_said_in_one_line_and_training_goes_on(run):
     warnings = [line for line in run.finish(threads=2).output.splitlines() if "bit for bit" in line]
     assert len(warnings) == 1
     assert "threads was 1 and is 2" in warnings[0]
+
+
+def under_limits(command, **files):
+    """With control groups of either version that have these files."""
+    need(os.geteuid() == 0, "a private mount needs root")
+    script = (
+        "mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && ln -s . cpu && ln -s . memory"
+    )
+    script += "".join(
+        f" && echo {text} >{name.replace('_', '.', 1)}" for name, text in files.items()
+    )
+    return Job(["unshare", "--mount", "sh", "-c", script + ' && exec "$@"', "sh", *command])
+
+
+def test_a_control_groups_quota_limits_the_threads(run):
+    command = run.command(threads=None, global_batch_size=4, max_steps=1)
+    old = {"cpu_cfs_quota_us": 150_000, "cpu_cfs_period_us": 100_000}
+    under_limits(command, cpu_max="150000 100000", **old).expect(0)
+    assert run.records("start")[0]["threads"] == 1
+
+
+def test_with_no_room_for_a_copy_a_save_pauses(run, untouched):
+    command = [*mpirun(2), *run.command(save_steps=2, stop_after_steps=15)]
+    job = under_limits(command, memory_max=9000, memory_limit_in_bytes=9000).expect(75)
+    assert job.output.count("each save pauses training") == 1
+    shutil.rmtree(run.path / "checkpoints" / run.link())
+    run.finish()
+    assert run.records("start")[1]["resumed_from"] == "step-000000014"
+    untouched.check(run)
 
 
 def test_the_mlp_recipe_learns(tmp_path):

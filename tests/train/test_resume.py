@@ -69,17 +69,17 @@ def test_resume_on_other_rank_counts(run, untouched):
     untouched.check(run)
 
 
-@pytest.mark.parametrize("saved", [True, False], ids=["after a save", "before any save"])
-def test_lanes_come_from_the_first_launch_only(run, untouched, saved):
+@pytest.mark.parametrize("killed_at", [None, "draft", "part1.h5"])
+def test_lanes_come_from_the_first_launch_only(run, untouched, killed_at):
     run.settings["global_batch_size"] = 24
     derived = {"global_batch_size": None, "grad_accum": 2}
-    if saved:
-        run.stop_after(3, 3, **derived)
-    else:
-        run.start(3, Fault("draft", signal=signal.SIGKILL), **derived).wait()
+    if killed_at:
+        run.start(3, Fault(killed_at, "mkdir,pread", signal.SIGKILL), **derived).wait()
         assert not run.checkpoints()
-    assert yaml.safe_load((run.path / "config.yaml").read_text())["global-batch-size"] == 24
+    else:
+        run.stop_after(3, 3, **derived)
     run.finish(2, **derived)
+    assert yaml.safe_load((run.path / "config.yaml").read_text())["global-batch-size"] == 24
     untouched.check(run)
 
 
@@ -98,12 +98,6 @@ def test_the_learning_rate_goes_on_across_restarts(run, untouched):
     run.finish()
     untouched.check(run)
     assert len({step["lr"] for step in run.records("step")}) == 9
-
-
-def test_a_higher_limit_goes_on_and_keeps_the_first_horizon(run):
-    run.finish(schedule="cosine", epochs=2)
-    run.finish(schedule="cosine", epochs=3)
-    assert [e["lr"] for e in run.records("epoch")] == pytest.approx([0.01, 0.005, 0])
 
 
 def test_best_stays_when_epochs_after_a_restart_are_worse(run, tmp_path):
@@ -241,6 +235,21 @@ def test_changed_shards_are_refused(run, tmp_path, edit, said):
     run.finish(allow_change="data")
 
 
+@pytest.mark.parametrize(
+    "change", [{"loss": "mse"}, {"num_samples": 200}, {"ignore_label": 0}], ids=str
+)
+def test_an_allowance_admits_no_rewritten_inputs(run, tmp_path, change):
+    folder = run.settings["data_path"] = write_classes(tmp_path / "data", [100, 37, 74], seed=1)
+    run.stop_after(3)
+    allowed = {"allow_change": ",".join([*change, "num-classes"]), "dry_run": True, **change}
+    unchanged = run.start(**allowed)
+    unchanged.wait()
+    assert "rewritten" not in unchanged.output
+    with h5py.File(folder / "part0.h5", "r+") as file:
+        file["x"][20, 3] += 1
+    run.start(**allowed).expect_error(2, "part0.h5 was rewritten")
+
+
 def test_data_that_was_copied_elsewhere_is_accepted(run, untouched, shards, tmp_path):
     run.stop_after(3)
     local = shutil.copytree(shards, tmp_path / "node local", copy_function=shutil.copyfile)
@@ -294,11 +303,12 @@ def test_another_measure_starts_best_and_patience_afresh_and_keeps_the_old_best(
     assert run.state()["history"]["compared_from"] == (3 if change == "data" else 0)
 
 
-def test_a_schedule_past_its_horizon_warns_and_can_be_stretched(run):
-    run.finish(schedule="cosine", epochs=2)
-    assert "learning rate is 0" in run.finish(schedule="cosine", epochs=4, dry_run=True).output
-    run.finish(schedule="cosine", epochs=4, allow_change="schedule")
-    assert run.records("epoch")[2]["lr"] == pytest.approx(0.005)
+@pytest.mark.parametrize("schedule", ["cosine", "linear"])
+def test_a_schedule_that_has_ended_must_be_stretched(run, schedule):
+    run.finish(schedule=schedule, epochs=2)
+    run.start(schedule=schedule, epochs=4).expect_error(2, "to 0", "--allow-change schedule")
+    run.finish(schedule=schedule, epochs=4, allow_change="schedule")
+    assert run.records("step")[22]["lr"] == pytest.approx(0.005)
 
 
 def test_validation_after_a_lowered_limit_is_saved_as_it_goes(run):

@@ -32,4 +32,4 @@ def test_a_step_sends_each_other_rank_its_piece_once(run, ranks, buckets):
     assert calls["send"] == [size // ranks] * (buckets * (ranks - 1))
     assert calls["allgather"] == [size // ranks] * buckets
     assert len(calls["allreduce"]) == 2
-    assert sum(calls["allreduce"]) == 40 + 152 * ranks
+    assert sum(calls["allreduce"]) == 64 + 624 * ranks

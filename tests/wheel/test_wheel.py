@@ -21,7 +21,7 @@ SYSTEM_MPI = Path("/usr/lib/x86_64-linux-gnu/libmpi.so.40")
 def test_it_is_small_enough_to_carry(wheel, mpi_wheel):
     files = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT).split(b"\0")[:-1]
     source = sum((ROOT / name.decode()).lstat().st_size for name in files)
-    assert wheel.name.endswith("-py3-none-manylinux_2_28_x86_64.whl")
+    assert wheel.name.endswith("-cp312-abi3-manylinux_2_28_x86_64.whl")
     assert wheel.stat().st_size < 45 * MIB
     assert wheel.stat().st_size + mpi_wheel.stat().st_size + source < 64 * MIB
     with zipfile.ZipFile(wheel) as archive:
@@ -40,6 +40,9 @@ def test_it_holds_its_kernels_and_links_no_library_of_cudas(venv):
         assert ("libtorch_cpu" in dynamic) == (name == "libstint.so.0")
         assert not re.search(r"cublas|cudart|nccl|torch_cuda", dynamic)
         assert re.findall(r"PATH.*\[(.*)\]", dynamic) == ["$ORIGIN:$ORIGIN/../../stint_train.libs"]
+    extension = subprocess.check_output(["readelf", "--dynamic", native.parent / "_core.abi3.so"])
+    assert b"libstint_core" in extension
+    assert not re.search(b"torch|c10", extension)
 
 
 def test_the_selftest_passes_on_the_libraries_that_it_names(venv):
@@ -155,6 +158,15 @@ def test_a_submitted_job_needs_no_environment(venv, run, tmp_path):
         cluster.stop()
     assert [(r["ranks"], bool(r["job_id"])) for r in run.records("start")] == [(2, True)]
     assert run.records("stop")[-1]["reason"] == "finished"
+
+
+def test_the_python_package_runs_from_the_wheels():
+    job = Job([ROOT / "tests" / "gpu" / "run", "--device=cpu", "python", "nanogpt"])
+    job.process.wait(600)  # It runs many tests of its own.
+    job.expect(0)
+    assert re.search(
+        r"^python .* passed\nnanogpt .* passed\nThat was a rehearsal", job.output, re.M
+    )
 
 
 def test_the_gpu_command_runs_from_the_wheels():

@@ -22,6 +22,9 @@ void load_backend();
 /// Whether the command runs without the back end. Safe before any library is initialised.
 bool computes_nothing(std::string_view command);
 
+/// Whether `--ranks` or `--restarts` asks for ranks that no launcher has started yet.
+bool starts_own_ranks(const TrainConfig& config);
+
 /// Runs a command on every rank, under the watchdog, and returns its exit code. With `--ranks` it
 /// starts them. An error is printed once.
 ///
@@ -40,6 +43,9 @@ std::string eval_help();
 int predict_command(const Arguments& arguments);
 std::string predict_help();
 
+int export_command(const Arguments& arguments);
+std::string export_help();
+
 int report_command(const Arguments& arguments);
 std::string report_help();
 
@@ -48,6 +54,9 @@ std::string submit_help();
 
 int status_command(const Arguments& arguments);
 std::string status_help();
+
+int compare_command(const Arguments& arguments);
+std::string compare_help();
 
 int verify_command(const Arguments& arguments);
 std::string verify_help();
@@ -63,5 +72,11 @@ std::string selftest_help();
 
 int requeue_command(const Arguments& arguments);
 std::string requeue_help();
+
+int choose_mpi_command(const Arguments& arguments);
+std::string choose_mpi_help();
+
+int pin_gpu_command(const Arguments& arguments);
+std::string pin_gpu_help();
 
 }  // namespace stint

@@ -2,8 +2,11 @@
 
 #include "app/cli/train_flags.hpp"
 #include "app/infer/inference.hpp"
+#include "app/jobs/run_status.hpp"
 #include "base/log.hpp"
+#include "base/text.hpp"
 #include "io/table.hpp"
+#include "run/path_expansion.hpp"
 
 namespace stint {
 namespace {
@@ -12,8 +15,9 @@ const OwnFlag kCheckpointFlag{
     "checkpoint", "NAME",
     "best, latest, a checkpoint's name or its path; else best, if there is one"};
 const std::vector<OwnFlag> kEvalFlags{kCheckpointFlag, {"json", "", "Print only a JSON object"}};
-const std::vector<OwnFlag> kPredictFlags{kCheckpointFlag,
-                                         {"o,output", "FILE", "The HDF5 file to make"}};
+const std::vector<OwnFlag> kPredictFlags{
+    kCheckpointFlag,
+    {"o,output", "FILE", "The file to make: CSV if it ends in .csv, and else HDF5"}};
 
 constexpr const char* kSharedHelp =
     R"(
@@ -45,6 +49,10 @@ int infer(const std::string& command, const Arguments& arguments, const std::vec
     return given;
   };
   return run_on_ranks(command, arguments, read, [&](const World& world, const TrainConfig&) {
+    for (auto& [option, value] : flags.train.flags) {
+      if (option->name == "run-dir")
+        value = world.all().from_root([&] { return best_run_in(expand_home(value)); });
+    }
     work(world, flags, {flags.train, flags.text("checkpoint").value_or("")});
     return ExitCode::kFinished;
   });
@@ -77,8 +85,8 @@ int eval_command(const Arguments& arguments) {
 
 std::string predict_help() {
   return flags_help("predict", "(--run-dir DIR | --init-weights FILE) -o FILE [train flags]",
-                    "Write a model's outputs to HDF5, in input order. No targets are needed. If it "
-                    "is stopped,\nthe same command goes on.",
+                    "Write a model's outputs to HDF5 or CSV, in input order. No targets are "
+                    "needed. If it is\nstopped, the same command goes on.",
                     kPredictFlags, false) +
          kSharedHelp + "  stint predict --run-dir runs/mlp --data-path new.h5 -o scores.h5\n";
 }

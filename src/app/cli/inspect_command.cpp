@@ -3,6 +3,7 @@
 #include "app/cli/train_flags.hpp"
 #include "base/text.hpp"
 #include "preempt/signals.hpp"
+#include "run/plan.hpp"
 #include "sources/discovery.hpp"
 
 namespace stint {
@@ -10,9 +11,9 @@ namespace stint {
 std::string inspect_help() {
   return R"(Usage: stint inspect PATH [train flags]
 
-Shows the HDF5 datasets or the images in a file, folder, glob or brace range, and says how
+Shows the HDF5 datasets, images or tokens in a file, folder, glob or brace range, and says how
 `stint train` would read them under these flags, such as --input, --target, --loss,
---transforms and --memory-budget.
+--window, --transforms and --memory-budget.
 )";
 }
 
@@ -23,18 +24,24 @@ int inspect_command(const Arguments& arguments) {
   Arguments flags = arguments;
   flags.insert(flags.begin(), "--data-path");
   const TrainConfig config = parse_flags(flags, {}).train.build();
-  const DataRequest run{config.data, objective_of(config.loss).targets, config.lanes()};
-  SideRequest request = SideRequest::of(run, find_data_files({config.data.path}));
+  const DataRequest run = data_request({config}, cpu_device());
+  SideRequest request = SideRequest::of(run, find_data_files({config.data.path}, config.data));
   request.first_rows.reset();
   const Format& format = *request.files.format;
   const SoloWorld solo;
+  if (!config.data.target_path.empty())
+    request.target_files = find_data_files({config.data.target_path});
+  if (DataFiles rest = without_files(solo.world.all(), request.files, request.target_files.paths);
+      !rest.paths.empty())
+    request.files = std::move(rest);
   if (format.inspect != nullptr) {
     format.inspect(solo.world, request);
   } else {
-    const DataSide side = format.index(solo.world, request);
+    const DataSide side = index_side(solo.world, request);
     fmt::print("{}\n", counted(side.rows, "row"));
     for (const Field& field : side.schema.fields)
       fmt::print("{}: {}\n", field.name, field.spec.text());
+    for (const std::string& note : side.notes) fmt::print("{}\n", note);
   }
   return 0;
 }

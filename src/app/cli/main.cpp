@@ -36,7 +36,11 @@ constexpr std::array kCommands{
     Command{"status", "Show how runs stand", status_command, status_help},
     Command{"report", "Draw a run or a sweep on one HTML page", report_command, report_help},
     Command{"eval", "Measure trained weights on data", eval_command, eval_help, true},
-    Command{"predict", "Write a model's outputs to HDF5", predict_command, predict_help, true},
+    Command{"predict", "Write a model's outputs to HDF5 or CSV", predict_command, predict_help,
+            true},
+    Command{"export", "Write weights as a folder for `from_pretrained`", export_command,
+            export_help},
+    Command{"compare", "Find where two runs part, and what differs", compare_command, compare_help},
     Command{"verify", "Check every checkpoint of a run", verify_command, verify_help},
     Command{"inspect", "Show what data holds, and how it would be read", inspect_command,
             inspect_help},
@@ -45,6 +49,10 @@ constexpr std::array kCommands{
             selftest_help, true},
     Command{"should-requeue", "Tell a batch script whether to launch again", requeue_command,
             requeue_help},
+    Command{"choose-mpi", "Tell a batch script how to start the ranks", choose_mpi_command,
+            choose_mpi_help},
+    Command{"pin-gpu", "Tell a batch script which GPUs its job began on", pin_gpu_command,
+            pin_gpu_help},
 };
 
 std::string overview() {
@@ -100,9 +108,9 @@ const Command& find_command(const std::string& name) {
 
 int dispatch(const Arguments& words) {
   if (words.empty()) throw InputError("no command was given\n" + overview());
-  const auto own_end = std::ranges::find(words, "--");
+  const auto own_end = std::find(words.cbegin(), find_script(words), "--");
   const auto has = [&](const char* flag) {
-    return std::find(words.begin(), own_end, flag) != own_end;
+    return std::find(words.cbegin(), own_end, flag) != own_end;
   };
   if (has("--version")) return print_once(version_text());
   const bool wants_help = has("--help") || has("-h") || words[0] == "help";
@@ -114,7 +122,8 @@ int dispatch(const Arguments& words) {
   }
   const Command& command = find_command(words[0]);
   if (wants_help) return print_once(command.help());
-  if (command.computes) load_backend();
+  const bool takes_script = command.name == "train" || command.name == "submit";
+  if (command.computes && !(takes_script && names_script(words))) load_backend();
   return command.run({words.begin() + 1, words.end()});
 }
 

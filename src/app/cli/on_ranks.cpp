@@ -2,36 +2,22 @@
 
 #include "app/cli/commands.hpp"
 #include "app/jobs/local_ranks.hpp"
+#include "base/environment.hpp"
 #include "base/log.hpp"
 #include "base/phase.hpp"
 #include "comm/world.hpp"
+#include "preempt/slurm.hpp"
 #include "preempt/watchdog.hpp"
+#include "run/launch.hpp"
 #include "run/options.hpp"
 
 namespace stint {
-namespace {
 
-void check_ranks_agree(const Communicator& ranks, const TrainConfig& config) {
-  const Json own = parse_json(json_text(settings_of(config)));
-  const Json first = parse_json(ranks.broadcast(json_text(own)));
-  ranks.agree([&] {
-    if (config.ranks && *config.ranks != ranks.size()) {
-      throw InputError(
-          fmt::format("--ranks is {}, but the launcher started {}: give only one of them",
-                      *config.ranks, ranks.size()));
-    }
-    for (const auto& item : own.items()) {
-      const Json other = first.value(item.key(), Json());
-      if (other == item.value()) continue;
-      throw InputError(
-          fmt::format("ranks were started with different settings: --{} is {} on rank 0 and {} on "
-                      "rank {}. Give every rank the same command, config and working directory",
-                      item.key(), setting_text(other), setting_text(item.value()), ranks.rank()));
-    }
-  });
+bool starts_own_ranks(const TrainConfig& config) {
+  const Launcher launcher = Launcher::detect();
+  if (config.restarts > 0 && launcher.name.empty() && !environment(kRestartsVariable)) return true;
+  return config.ranks > 1 && launcher.size == 1 && launcher.name != "mpirun";
 }
-
-}  // namespace
 
 int run_on_ranks(const std::string& command, const Arguments& arguments,
                  const std::function<TrainConfig()>& read,
@@ -42,10 +28,10 @@ int run_on_ranks(const std::string& command, const Arguments& arguments,
   const std::exception_ptr bad_input = failure_of([&] { config = read(); });
 
   const Launcher launcher = Launcher::detect();
-  if (config.ranks > 1 && launcher.size == 1 && launcher.name != "mpirun") {
+  if (starts_own_ranks(config)) {
     Arguments words = arguments;
     words.insert(words.begin(), command);
-    return run_local_ranks(config.ranks.value_or(1), words);
+    return run_local_ranks(config.ranks.value_or(1), config.restarts.value_or(0), words);
   }
   watch_this_thread(phases().main);
   const Watchdog watchdog(config.hang_timeout, launcher.rank == 0);

@@ -4,11 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include "app/cli/commands.hpp"
+#include "app/cli/own_flags.hpp"
 #include "base/text.hpp"
 #include "comm/world.hpp"
 #include "preempt/signals.hpp"
+#include "run/options.hpp"
 #include "sources/pack.hpp"
-#include "sources/transform/transform_list.hpp"
 
 namespace stint {
 namespace {
@@ -30,8 +31,13 @@ cxxopts::Options make_parser() {
   add("num-samples", "Take only the first N rows", text(), "N");
   add("input", "Dataset of inputs; guessed if it is clear", text(), "NAME");
   add("target", "Dataset of targets; guessed if it is clear", text(), "NAME");
-  add("sample-axis", "auto, first or last", text("auto"), "NAME");
-  add("labels", "NPY or IDX file with one label per image or row", text(), "FILE");
+  add("sample-axis", "auto, first, last or file", text("auto"), "NAME");
+  add("target-path", "Files or pictures with the targets", text(), "PATH");
+  add("labels", "NPY or IDX file with one label per image or row, or CSV with names", text(),
+      "FILE");
+  add("label-order", "Of the images in that file: natural or sorted", text("auto"), "NAME");
+  add("fill", "Stands for a missing input, and for whatever was never written", text(), "X");
+  add("raw-values", "Take netCDF's numbers as they are stored, and NaN too");
   add("transforms", "resize, center-crop and grayscale, to give images one size", text(), "LIST");
   add("max-bad-images", "Images that do not decode and may be left out", text("0"), "N");
   add("memory-budget", "Memory for compressed TARs", text("4G"), "SIZE");
@@ -55,37 +61,22 @@ std::pair<PackRequest, PackConfig> read_flags(const cxxopts::ParseResult& flags)
   };
   if (flags.unmatched().empty() || text("output").empty())
     throw InputError("give a source and a folder: stint pack SOURCE... -o DIR");
-  const std::string axis = text("sample-axis");
-  if (axis != "auto" && axis != "first" && axis != "last")
-    throw InputError("--sample-axis must be auto, first or last");
-  try {
-    parse_transforms(text("transforms"));
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("--transforms {}", error.what()));
+  // These mean what they do for `stint train`.
+  TrainConfig shared;
+  for (const char* name : {"input", "target", "sample-axis", "target-path", "labels", "label-order",
+                           "fill", "transforms", "num-samples"}) {
+    try {
+      if (flags[name].count() > 0) find_option(name)->set(shared, text(name), "");
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("--{} {}", name, error.what()));
+    }
   }
-  const Path output =
-      std::filesystem::weakly_canonical(std::filesystem::absolute(text("output")) / "");
-  DataConfig data;
-  data.input = text("input");
-  data.target = text("target");
-  data.sample_axis = axis;
-  data.labels = text("labels");
-  data.transforms = text("transforms");
+  DataConfig& data = shared.data;
   data.memory_budget = size("memory-budget");
-  if (flags["num-samples"].count() > 0) data.num_samples = number("num-samples", 1);
+  if (flags["raw-values"].as<bool>()) data.raw_values = true;
   return {{flags.unmatched(), data, number("max-bad-images", 0)},
-          {output.has_filename() ? output : output.parent_path(), !flags["no-shuffle"].as<bool>(),
-           number("seed", 0), size("shard-size")}};
-}
-
-std::pair<PackRequest, PackConfig> read_flags(const Arguments& arguments) {
-  std::vector<const char*> words{"stint pack"};
-  for (const std::string& argument : arguments) words.push_back(argument.c_str());
-  try {
-    return read_flags(make_parser().parse(static_cast<int>(words.size()), words.data()));
-  } catch (const cxxopts::exceptions::exception& error) {
-    throw InputError(error.what());
-  }
+          {new_folder(text("output")), !flags["no-shuffle"].as<bool>(), number("seed", 0),
+           size("shard-size")}};
 }
 
 void stop_if_signalled() {
@@ -110,11 +101,8 @@ void show_progress(double before, double now) {
 std::string pack_help() { return make_parser().help(); }
 
 int pack_command(const Arguments& arguments) {
-  auto [request, config] = read_flags(arguments);
-  if (std::filesystem::exists(config.output) &&
-      !(std::filesystem::is_directory(config.output) && std::filesystem::is_empty(config.output))) {
-    throw InputError(config.output.string() + " exists: choose a new or empty folder");
-  }
+  cxxopts::Options parser = make_parser();
+  const auto [request, config] = read_flags(parse_own_flags(parser, arguments));
   const SoloWorld solo;
   const PackSource source = open_for_packing(solo.world, request, stop_if_signalled);
   double shown = 0;

@@ -14,8 +14,7 @@ namespace {
 void write_page(FileSystem& files, const Path& path, const std::string& page) {
   constexpr int64_t kLargestReport = 256 << 20;
   if (files.exists(path) && path.extension() != ".html" &&
-      !(std::filesystem::is_regular_file(path) &&
-        is_report_page(files.read_text(path, kLargestReport)))) {
+      !(is_plain_file(path) && is_report_page(files.read_text(path, kLargestReport)))) {
     throw InputError(path.string() + " exists and is no report: choose another -o");
   }
   files.make_directories(path.parent_path());
@@ -55,7 +54,7 @@ int report_command(const Arguments& arguments) {
       throw InputError(fmt::format("unknown flag {}. Did you mean -o FILE?", *word));
     } else {
       for (const Path& run : find_runs(files, *word)) {
-        if (seen.insert(std::filesystem::canonical(run)).second) runs.push_back(run);
+        if (seen.insert(real_path(run)).second) runs.push_back(run);
       }
     }
   }

@@ -12,6 +12,7 @@ const std::vector<OwnFlag> kFlags{
     {"sweep", "FILE", "Queue the unfinished runs of this sweep as one job array"},
     {"throttle", "N", "Run at most N of the sweep's runs at once"},
     {"mpirun", "", "Start the ranks with mpirun instead of srun"},
+    {"mpi", "NAME", "The plugin for srun; else one that the site has and Stint's MPI speaks"},
     {"script", "FILE", "Use your own copy of slurm/train.sbatch"}};
 
 std::string script_for(const ParsedFlags& flags) {
@@ -33,7 +34,7 @@ Arguments words_of(const TrainFlags& train) {
   Arguments words;
   for (const Path& file : train.config_files) words.insert(words.end(), {"--config", file});
   for (const auto& [option, value] : train.flags) {
-    if (option->name == "dry-run") continue;
+    if (option->name == "dry-run" || option->name == "script-path") continue;
     if (option->placeholder.empty()) {
       words.push_back("--" + option->name + (value == "true" ? "" : "=" + value));
     } else {
@@ -46,7 +47,7 @@ Arguments words_of(const TrainFlags& train) {
 }  // namespace
 
 std::string submit_help() {
-  return flags_help("submit", "[--sweep FILE] [train flags] -- [sbatch options]",
+  return flags_help("submit", "[--sweep FILE] [train flags] [SCRIPT.py [args]] -- [sbatch options]",
                     "Check a run or a sweep, and queue it on Slurm until it is finished.", kFlags,
                     /*with_train_flags=*/false) +
          R"(
@@ -66,6 +67,9 @@ int submit_command(const Arguments& arguments) {
   if (dashes != arguments.end()) submission.sbatch_options = {dashes + 1, arguments.end()};
   submission.throttle = flags.integer("throttle", 1);
   submission.script = script_for(flags);
+  const bool asks_mpirun = flags.text("mpirun") == "true";
+  if (asks_mpirun && flags.text("mpi")) throw InputError("give one of --mpirun and --mpi");
+  submission.mpi = asks_mpirun ? "mpirun" : flags.text("mpi").value_or("");
   if (const auto file = flags.text("sweep")) {
     const Sweep sweep(*file, flags.train);
     submission.is_sweep = true;
@@ -75,6 +79,11 @@ int submit_command(const Arguments& arguments) {
     submission.runs = {flags.train.build()};
     submission.train_flags = words_of(flags.train);
   }
+  const TrainConfig& first = submission.runs.front();
+  if (first.is_script() && !is_plain_file(first.script.path))
+    throw InputError("there is no script " + first.script.path);
+  if (first.is_script() && !first.given.contains("run-dir"))
+    throw InputError("give --run-dir: the script is not run here, so its own run_dir is not known");
   submit(posix_file_system(), submission);
   return 0;
 }

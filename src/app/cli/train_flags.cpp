@@ -4,6 +4,7 @@
 #include <cxxopts.hpp>
 
 #include "base/environment.hpp"
+#include "run/yaml.hpp"
 
 namespace stint {
 namespace {
@@ -82,7 +83,8 @@ std::vector<cxxopts::KeyValue> parse(const Arguments& arguments, const std::vect
   try {
     const auto result = parser.parse(static_cast<int>(words.size()), words.data());
     for (const cxxopts::KeyValue& flag : result.arguments()) {
-      if (flag.value().starts_with("--")) throw InputError("--" + flag.key() + " needs a value");
+      if (flag.value().starts_with("--") && !flag.key().ends_with("args"))
+        throw InputError("--" + flag.key() + " needs a value");
     }
     if (!result.unmatched().empty()) {
       // The parser cuts `-lr` into letters; the user is shown what they wrote.
@@ -113,9 +115,46 @@ std::optional<int64_t> ParsedFlags::integer(const std::string& name, int64_t lea
                                own.at(name)));
 }
 
+Arguments::const_iterator find_script(const Arguments& arguments) {
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    if (word->ends_with(".py") && !word->starts_with('-')) return word;
+    if (!word->starts_with("--") || word + 1 == arguments.end()) continue;
+    const Option* option = find_option(word->substr(2));
+    if (option != nullptr && !option->placeholder.empty()) ++word;
+  }
+  return arguments.end();
+}
+
+bool names_script(const Arguments& arguments) {
+  if (find_script(arguments) != arguments.end()) return true;
+  // By the files' own keys: reading them as settings would fix the list of models too early.
+  const auto has_script = [](const Json& map) {
+    return map.is_object() && (!map.value("script-path", Json()).is_null() ||
+                               map.value("model", Json()) == kScriptModel);
+  };
+  bool found = false;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string flag = arguments[i].substr(0, arguments[i].find('='));
+    found |= flag == "--script-path";
+    if (flag != "--config" && flag != "--sweep") continue;
+    failure_of([&] {
+      const Path file =
+          flag == arguments[i] ? arguments.at(i + 1) : arguments[i].substr(flag.size() + 1);
+      const Json map = is_plain_file(file) ? read_yaml_map(file) : Json::object();
+      found |= has_script(map) || has_script(map.value("base", Json()));
+    });
+  }
+  return found;
+}
+
 ParsedFlags parse_flags(const Arguments& arguments, const std::vector<OwnFlag>& own) {
   ParsedFlags parsed;
-  for (const cxxopts::KeyValue& flag : parse(arguments, own)) {
+  const auto script = find_script(arguments);
+  if (script != arguments.end()) {
+    parsed.train.flags.emplace_back(find_option("script-path"), *script);
+    parsed.train.script_arguments = {script + 1, arguments.end()};
+  }
+  for (const cxxopts::KeyValue& flag : parse({arguments.begin(), script}, own)) {
     if (flag.key() == "config") {
       parsed.train.config_files.emplace_back(flag.value());
     } else if (const Option* option = find_option(flag.key())) {
@@ -167,7 +206,7 @@ TrainConfig read_train_config(const Arguments& arguments) {
 }
 
 std::string train_help() {
-  return flags_help("train", "[--config FILE] [flags]",
+  return flags_help("train", "[--config FILE] [flags] [SCRIPT.py [args]]",
                     "Start, resume or recover a run: the same command does all three.", kSweepFlags,
                     /*with_train_flags=*/true) +
          R"(
@@ -176,6 +215,7 @@ Defaults are in brackets. A TIME is 90s, 15m, 2.5h or 1-12:00:00; a SIZE is 512M
 Examples:
   stint train --data-path synthetic --run-dir runs/first
   stint train --ranks 4 --config recipes/mlp.yaml --run-dir runs/mlp
+  stint train --ranks 2 --run-dir runs/own examples/train.py
 
 Exit codes: 0 finished; 75 stopped or hung, so run it again; 2 bad flags, config or data;
 3 the run directory is in use or has no usable checkpoint; 4 diverged; 1 anything else.

@@ -26,6 +26,12 @@ struct ParsedFlags {
   std::optional<int64_t> integer(const std::string& name, int64_t least) const;
 };
 
+/// SCRIPT.py is the first such word that is no setting's value. All after it are the script's.
+Arguments::const_iterator find_script(const Arguments& arguments);
+
+/// Whether these arguments of `train` or `submit` are for a Python script, which needs no libtorch.
+bool names_script(const Arguments& arguments);
+
 /// Reads the flags of `train` together with a command's own. Throws InputError.
 ParsedFlags parse_flags(const Arguments& arguments, const std::vector<OwnFlag>& own);
 

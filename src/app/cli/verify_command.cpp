@@ -42,7 +42,7 @@ int64_t verify_run(FileSystem& files, const Path& run) {
   }
   for (const char* link : {kLatestLink, kBestLink}) {
     const auto target = files.read_link(run / link);
-    if (!target || std::filesystem::exists(run / link)) continue;
+    if (!target || leads_anywhere(run / link)) continue;
     fmt::print("{}: DAMAGED: it points to {}, which is missing\n", link, target->string());
     ++problems;
   }
@@ -73,8 +73,7 @@ int verify_command(const Arguments& arguments) {
   if (arguments.size() != 1 || arguments[0].starts_with('-')) {
     throw InputError("give one directory: stint verify DIR");
   }
-  if (!std::filesystem::is_directory(arguments[0]))
-    throw InputError("no such directory: " + arguments[0]);
+  if (!is_folder(arguments[0])) throw InputError("no such directory: " + arguments[0]);
   FileSystem& files = posix_file_system();
   const Path path = files.follow_link(arguments[0]);
   const bool whole = is_checkpoint_directory(files, path)

@@ -18,7 +18,7 @@ Json evaluate(const World& world, const InferenceRequest& request) {
   DeviceLoader loader(inference.transport().device(), inference.dataset(), pass.batch_size,
                       static_cast<int>(config.num_workers));
   loader.start(sampler, own);
-  RoundReport report(inference.transport(), pass.lanes, 0);
+  RoundReport report(inference.transport(), pass.lanes, 0, model.counted_classes());
 
   StopWatcher watcher(posix_file_system(), {}, config.time_limit);
   watcher.start(process_seconds());
@@ -33,8 +33,7 @@ Json evaluate(const World& world, const InferenceRequest& request) {
                         });
     report.merge();
     report.start_reading();
-    for (const kernels::Score& score : report.finish_reading().scores)
-      total += model.tally_of(score);
+    report.finish_reading().add_to([&](const Tally& tally) { total += tally; });
     sampler.advance();
     inference.show_progress(sampler);
   }

@@ -3,9 +3,9 @@
 #include "base/keyed_random.hpp"
 #include "base/log.hpp"
 #include "base/phase.hpp"
+#include "base/text.hpp"
 #include "comm/gpu_choice.hpp"
 #include "preempt/stop_watcher.hpp"
-#include "train/weights_file.hpp"
 
 namespace stint {
 
@@ -19,15 +19,32 @@ Inference::Inference(const World& world, const StartPlan& start, bool needs_targ
       bar_(!config().no_progress) {
   const Phase phase("building the model");
   ranks_.agree([&] {
-    Device& device = transport_->device();
-    FileSystem& files = posix_file_system();
     model_ = std::make_unique<FlatModel>(
-        BackendRequest{config(), plan_.data.schema, device, /*validates=*/true}, 1);
-    load_weights(SafetensorsReader(files, plan_.weights_file), device, model_->state_dict());
-    if (plan_.start && !model_->unlisted_state().empty())
-      load_weights(SafetensorsReader(files, plan_.start->directory / kBuffersFile), device,
-                   model_->unlisted_state());
+        BackendRequest{config(), plan_.data.schema, transport_->device(), /*validates=*/true,
+                       plan_.use, plan_.saved.class_axis},
+        1);
+    for (const std::string& note : model_->try_out(dataset()).notes) log::info("{}", note);
+    if (plan_.start) {
+      model_->load_checkpoint(plan_.start->directory);
+    } else {
+      model_->load(plan_.weights_file);
+      check_class_names();
+    }
   });
+}
+
+/// Bare weights do not name their classes, so a class that the data lacks would shift all after it.
+void Inference::check_class_names() const {
+  const std::vector<std::string>& names = plan_.data.class_names;
+  const int64_t outputs = model_->backend().counted_classes();
+  if (plan_.use != Use::kEvaluate || plan_.data.schema.classes == 0 || names.empty() ||
+      !config().data.class_names.empty() || outputs <= std::ssize(names))
+    return;
+  throw InputError(fmt::format(
+      "the model tells {} classes apart, but the data names only {}: {}. Their numbers cannot be "
+      "told from "
+      "that, so list all in --class-names, or give --run-dir if Stint trained the model",
+      outputs, names.size(), short_list(names)));
 }
 
 std::vector<Skip> Inference::run_lanes(DeviceLoader& loader, Range lanes,

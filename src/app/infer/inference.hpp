@@ -39,6 +39,7 @@ class Inference {
 
  private:
   Inference(const World& world, const StartPlan& start, bool needs_targets);
+  void check_class_names() const;
 
   const Communicator& ranks_;
   std::unique_ptr<Transport> transport_;

@@ -6,8 +6,10 @@
 #include "base/log.hpp"
 #include "base/phase.hpp"
 #include "base/text.hpp"
+#include "checkpoint/store.hpp"
 #include "preempt/stop_watcher.hpp"
 #include "run/options.hpp"
+#include "train/weights_file.hpp"
 
 namespace stint {
 namespace {
@@ -20,19 +22,26 @@ std::string identity_of(const Inference& inference) {
   const TrainConfig& config = inference.config();
   FileSystem& files = posix_file_system();
   const Path& weights = inference.plan().weights_file;
-  Json parts = Json::array({checksum_of(*files.open(weights))});
+  Json parts = Json::array({WeightFiles(weights).checksum()});
   if (inference.plan().start && !inference.model().unlisted_state().empty())
     parts.push_back(checksum_of(*files.open(weights.parent_path() / kBuffersFile)));
   const Json settings = settings_of(config);
-  for (const char* name :
-       {"model-config", "batch-size", "precision", "tf32", "transforms", "val-transforms",
-        "channels", "seed", "split-seed", "split-by", "val-fraction"})
+  for (const char* name : {"model-config", "batch-size", "precision", "tf32", "transforms",
+                           "val-transforms", "channels", "seed", "split-seed", "split-by",
+                           "val-fraction", "fill", "raw-values", "class-names", "target-transform"})
     parts.push_back(settings[name]);
   for (const std::string& model : {config.model.name, config.model.eval_file})
     parts.push_back(is_model_file(model) ? backend_spec().model_file_digest(model) : model);
   const Json data = parse_json(inference.plan().data.identity);
   for (const char* side : {"training", "validation"}) parts.push_back(data.value(side, Json()));
   return checksum_of(bytes_of(json_text(parts)));
+}
+
+/// The run directory that a checkpoint lies in, or else the checkpoint itself.
+std::string run_of(const Path& checkpoint) {
+  const Path real = real_path(checkpoint);
+  return real.parent_path().filename() == kCheckpointsFolder ? real.parent_path().parent_path()
+                                                             : real;
 }
 
 /// A skipped image gets NaN, or -1.
@@ -61,7 +70,7 @@ class Predictor {
     ranks_.agree([&] { find_columns(); });
     ranks_.agree_patiently([&] {
       if (ranks_.is_root())
-        draft_.emplace(output_, identity_of(inference_), layout(), stop_if_signalled);
+        draft_.emplace(output_, identity_of(inference_), layout(), table(), stop_if_signalled);
     });
     const int64_t first = ranks_.min(draft_ ? draft_->rows_done() : INT64_MAX);
     if (first > 0 && first < dataset_.size()) log::info("going on from sample {}", first);
@@ -95,8 +104,10 @@ class Predictor {
     loader_.start(Sampler({dataset_.size(), config_.batch_size, 1}), {0, 1});
     for (int64_t left = dataset_.size(); left > 0 && columns_.empty(); left -= config_.batch_size) {
       inference_.run_lanes(loader_, {0, 1}, [&](int64_t, const DeviceBatch& batch, uint64_t key) {
-        for (const Prediction& item : inference_.model().predict(batch, key))
+        for (const Prediction& item : inference_.model().predict(batch, key)) {
           columns_.push_back({item.name, item.row});
+          has_logits_ |= item.is_logits;
+        }
       });
     }
     loader_.stop();
@@ -105,8 +116,11 @@ class Predictor {
 
   RowFileLayout layout() const {
     RowFileLayout result{dataset_.size(), columns_};
-    const Json saved = inference_.plan().saved.data;
-    if (saved.contains("class_names")) result.texts["class_names"] = saved["class_names"];
+    const RunPlan& plan = inference_.plan();
+    result.run = plan.start ? run_of(plan.start->directory) : plan.weights_file.string();
+    if (plan.start) result.step = plan.start->manifest.position.step;
+    if (std::vector<std::string> names = class_names(); !names.empty())
+      result.texts["class_names"] = std::move(names);
     if (!dataset_.source->schema().has_images && inference_.plan().uses_all_data) return result;
     for (int64_t i = 0; i < dataset_.size(); ++i) {
       if (dataset_.source->schema().has_images)
@@ -114,6 +128,23 @@ class Predictor {
       if (!inference_.plan().uses_all_data) result.source_rows.push_back(dataset_.row(i));
     }
     return result;
+  }
+
+  std::vector<std::string> class_names() const {
+    if (!config_.data.class_names.empty()) return config_.data.class_names;
+    const Json& saved = inference_.plan().saved.data;
+    return saved.value("class_names",
+                       saved.value("/guesses/class_list"_json_pointer, std::vector<std::string>()));
+  }
+
+  /// Nothing for an HDF5 file.
+  std::optional<Scores> table() const {
+    if (lower_case(output_.extension().string()) != ".csv") return std::nullopt;
+    const Objective& objective = objective_of(config_.loss);
+    if (objective.range) return Scores::kBinary;
+    const bool has_label = inference_.plan().data.schema.target() == TensorSpec{DType::kInt64, {}};
+    return has_label && (!objective.is_models_own() || has_logits_) ? Scores::kClasses
+                                                                    : Scores::kValues;
   }
 
   Range rows_of(Range lanes) const {
@@ -176,6 +207,7 @@ class Predictor {
   Range own_;
   DeviceLoader loader_;
   std::vector<RowColumn> columns_;
+  bool has_logits_ = false;
   /// Only on rank 0.
   std::optional<PredictionDraft> draft_;
 };
@@ -183,6 +215,13 @@ class Predictor {
 }  // namespace
 
 void predict(const World& world, const InferenceRequest& request, const Path& output) {
+  const std::string extension = lower_case(output.extension().string());
+  for (const char* other : {".json", ".jsonl", ".npy", ".npz", ".parquet", ".pkl", ".pt", ".pth",
+                            ".safetensors", ".tsv", ".txt", ".xlsx", ".gz"}) {
+    if (extension == other)
+      throw AgreedError("-o must name an HDF5 file or a .csv, and not a " + extension,
+                        ExitCode::kBadInput);
+  }
   Predictor(world, request, output).run();
 }
 

@@ -14,18 +14,23 @@ constexpr const char* kRowsDoneFile = "rows-done";
 
 }  // namespace
 
-PredictionDraft::PredictionDraft(Path output, const std::string& identity,
-                                 const RowFileLayout& layout, const std::function<void()>& poll)
-    : output_(std::move(output)), folder_(output_.string() + ".partial") {
-  if (!output_.has_filename() || std::filesystem::is_directory(output_))
+PredictionDraft::PredictionDraft(Path output, const std::string& identity, RowFileLayout layout,
+                                 std::optional<Scores> table, const std::function<void()>& poll)
+    : output_(std::move(output)),
+      folder_(output_.string() + ".partial"),
+      layout_(std::move(layout)),
+      table_(table) {
+  if (!output_.has_filename() || is_folder(output_))
     throw InputError(fmt::format("-o needs a file, and {} is a folder", output_.string()));
-  if (files_.exists(output_)) {
-    if (RowFile::identity_in(output_) != identity) {
-      throw InputError(output_.string() +
-                       " exists, and is not from these weights, settings and data: remove it, or "
-                       "choose another -o");
-    }
-    rows_done_ = layout.rows;
+  if (table_) check_fits_table(layout_);
+  if (files_.exists(output_) && table_) {
+    const auto file = files_.open(output_);
+    std::string end(std::min<int64_t>(file->size(), 1 << 16), '\0');
+    file->read(file->size() - std::ssize(end), std::as_writable_bytes(std::span(end)));
+    if (!end.ends_with(last_cells_of(layout_))) refuse_other_output();
+  } else if (files_.exists(output_)) {
+    if (RowFile::identity_in(output_) != identity) refuse_other_output();
+    rows_done_ = layout_.rows;
     return;
   }
   files_.make_directories(folder_);
@@ -34,17 +39,18 @@ PredictionDraft::PredictionDraft(Path output, const std::string& identity,
   const Path draft = folder_ / kDraftFile;
   if (RowFile::identity_in(draft) == identity) {
     rows_done_ = std::clamp<int64_t>(
-        parse_integer(files_.read_note(folder_ / kRowsDoneFile)).value_or(0), 0, layout.rows);
+        parse_integer(files_.read_note(folder_ / kRowsDoneFile)).value_or(0), 0, layout_.rows);
   } else {
     if (files_.exists(draft))
       log::warn("starting again: the weights, settings or data have changed");
     files_.remove(folder_ / kRowsDoneFile);
     files_.sync_directory(folder_);
     // A new file, so that a predecessor that wakes up writes only to its own.
-    RowFile::create(lock_->private_directory() / kDraftFile, identity, layout);
+    with_retries(
+        [&] { RowFile::create(lock_->private_directory() / kDraftFile, identity, layout_); });
     files_.rename(lock_->private_directory() / kDraftFile, draft);
   }
-  file_.emplace(draft, layout.columns);
+  file_.emplace(draft, layout_.columns);
 }
 
 void PredictionDraft::write(Range rows, Bytes bytes) {
@@ -67,21 +73,39 @@ void PredictionDraft::save_if_due(int64_t rows, std::optional<double> interval) 
     save(rows);
 }
 
+void PredictionDraft::refuse_other_output() const {
+  throw InputError(
+      output_.string() +
+      " exists, and is not from these weights, settings and data: remove it, or choose another -o");
+}
+
+bool PredictionDraft::make_table(const Path& path, Scores scores) const {
+  files_.write(path, [&](WritableFile& table) {
+    write_table(folder_ / kDraftFile, layout_, scores, table);
+  });
+  return !files_.exists(output_) ||
+         checksum_of(*files_.open(output_)) != checksum_of(*files_.open(path));
+}
+
 void PredictionDraft::publish() {
   if (file_ && lock_) {
     file_->sync();
+    file_.reset();
     if (!files_.exists(lock_->private_directory()))
       throw RunDirectoryError("another job has taken over " + folder_.string());
-    if (files_.exists(output_)) {
+    const Path whole = table_ ? lock_->private_directory() / "table.csv" : folder_ / kDraftFile;
+    const bool is_new = !table_ || make_table(whole, *table_);
+    if (is_new && files_.exists(output_)) {
       throw InputError(output_.string() +
-                       " has appeared meanwhile: move it away, and run the same command again");
+                       " has appeared meanwhile, or is from other settings or data: move it away, "
+                       "and run the same command again");
     }
-    files_.rename(folder_ / kDraftFile, output_);
+    if (is_new) files_.rename(whole, output_);
     files_.sync_directory(output_.parent_path());
     lock_.reset();
   }
   // This also cleans up after a launch that was killed just after the rename.
-  for (const char* name : {kRowsDoneFile, ".lock"}) files_.remove_tree(folder_ / name);
+  for (const char* name : {kRowsDoneFile, kDraftFile, ".lock"}) files_.remove_tree(folder_ / name);
   ::rmdir(folder_.c_str());
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "app/infer/prediction_table.hpp"
 #include "base/clock.hpp"
 #include "checkpoint/directory_lock.hpp"
 #include "sources/hdf5/row_file.hpp"
@@ -12,9 +13,10 @@ namespace stint {
 class PredictionDraft {
  public:
   /// Takes up an earlier draft, or a finished file, that has the same `identity`. Throws InputError
-  /// if `output` holds something else.
-  PredictionDraft(Path output, const std::string& identity, const RowFileLayout& layout,
-                  const std::function<void()>& poll);
+  /// if `output` holds something else. With `table`, the finished file is CSV, which has no
+  /// identity and is compared once it is made again.
+  PredictionDraft(Path output, const std::string& identity, RowFileLayout layout,
+                  std::optional<Scores> table, const std::function<void()>& poll);
 
   /// The rows that earlier launches saved.
   int64_t rows_done() const { return rows_done_; }
@@ -28,9 +30,15 @@ class PredictionDraft {
   void publish();
 
  private:
+  /// Returns false if the output has these bytes already.
+  bool make_table(const Path& path, Scores scores) const;
+  [[noreturn]] void refuse_other_output() const;
+
   FileSystem& files_ = posix_file_system();
   Path output_;
   Path folder_;
+  RowFileLayout layout_;
+  std::optional<Scores> table_;
   std::optional<DirectoryLock> lock_;
   /// Nothing if the output is finished already.
   std::optional<RowFile> file_;

@@ -11,12 +11,14 @@
 
 #include "app/jobs/own_program.hpp"
 #include "base/environment.hpp"
+#include "base/log.hpp"
 #include "comm/world.hpp"
 #include "io/descriptor.hpp"
 #include "io/file_system.hpp"
 #include "io/process_table.hpp"
 #include "io/subprocess.hpp"
 #include "preempt/signals.hpp"
+#include "preempt/slurm.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {
@@ -39,12 +41,12 @@ pid_t start_detached(const std::vector<std::string>& words) {
   ::_exit(kNotFound);
 }
 
-}  // namespace
+struct Outcome {
+  int code;
+  bool has_crashed;
+};
 
-int run_local_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
-  std::vector<std::string> words = local_mpirun(ranks);
-  words.push_back(own_program());
-  words.insert(words.end(), arguments.begin(), arguments.end());
+Outcome launch_once(const std::vector<std::string>& words) {
   const Descriptor code_file(::memfd_create("stint-exit-code", MFD_CLOEXEC));
   const std::string code_path = fmt::format("/proc/{}/fd/{}", ::getpid(), code_file.get());
   set_environment(kCodeFileVariable, code_path.c_str());
@@ -54,14 +56,33 @@ int run_local_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
   for (bool passed_on = false; ::waitpid(launcher, &status, WNOHANG) == 0;) {
     if (const int signal = received_signal(); signal != 0 && !passed_on) {
       // Retry until a rank is ready for the signal. One is enough, as the ranks agree to stop.
-      for (const int rank : own_kind_below(launcher, signal))
+      for (const int rank : children_that_catch(launcher, signal))
         passed_on |= ::kill(rank, signal) == 0;
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   if (shell_code(status) == kNotFound) throw Error("--ranks needs mpirun, which is not on PATH");
   const auto handed_over = parse_integer(posix_file_system().read_note(code_path));
-  return static_cast<int>(handed_over.value_or(shell_code(status)));
+  const auto code = static_cast<int>(handed_over.value_or(shell_code(status)));
+  // A rank that aborts the job for its input has that code, which another launch would meet again.
+  const bool is_lasting = code >= static_cast<int>(ExitCode::kBadInput) &&
+                          code <= static_cast<int>(ExitCode::kDiverged);
+  return {code, !handed_over && code != 0 && !is_lasting};
+}
+
+}  // namespace
+
+int run_local_ranks(int64_t ranks, int64_t restarts, const std::vector<std::string>& arguments) {
+  std::vector<std::string> words = local_mpirun(ranks);
+  words.push_back(own_program());
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  for (int64_t made = 0;; ++made) {
+    set_environment(kRestartsVariable, std::to_string(made).c_str());
+    const Outcome outcome = launch_once(words);
+    if (!outcome.has_crashed || made == restarts) return outcome.code;
+    if (received_signal() != 0) return static_cast<int>(ExitCode::kRunAgain);
+    log::warn("a rank died or hung: restart {} of {}", made + 1, restarts);
+  }
 }
 
 int hand_over_exit_code(int code, bool is_root) {

@@ -14,6 +14,9 @@ void take_over_from_wrapper();
 /// What to run to start this program again, on any node.
 Path own_program();
 
+/// The Python that the wheel is installed in, or else the one on PATH.
+std::string own_python();
+
 /// Why the wheel's script has found no PyTorch to compute with, if so.
 const std::optional<std::string>& wrappers_refusal();
 

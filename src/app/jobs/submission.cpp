@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include <regex>
 #include "app/jobs/batch_script.hpp"
 #include "app/jobs/own_program.hpp"
 #include "app/jobs/run_status.hpp"
@@ -13,9 +14,13 @@
 #include "io/subprocess.hpp"
 #include "preempt/launch_counter.hpp"
 #include "preempt/stop_watcher.hpp"
+#include "run/config_file.hpp"
 #include "run/launch.hpp"
 #include "run/options.hpp"
-#include "run/yaml.hpp"
+
+#include "app/jobs/mpi_choice.hpp"
+#include "comm/world.hpp"
+#include "preempt/slurm.hpp"
 
 namespace stint {
 namespace {
@@ -35,7 +40,7 @@ void check_options(const Submission& submission) {
           .value_or(sbatch_option(script_options(submission.script), "nodes", 'N').value_or(""));
   for (const TrainConfig& run : submission.runs) {
     if (run.ranks) throw InputError("--ranks is for a workstation. Ask Slurm with `-- --ntasks N`");
-    if (is_node_range(nodes) && !run.global_batch_size) {
+    if (is_node_range(nodes) && !run.global_batch_size && !run.is_script()) {
       throw InputError(
           fmt::format("with --nodes {} the batch would depend on what Slurm grants first: give "
                       "--global-batch-size",
@@ -44,12 +49,54 @@ void check_options(const Submission& submission) {
   }
 }
 
+void check_mpi(const std::string& mpi) {
+  if (mpi == "mpirun") {
+    if (run_program({matching_mpirun(), "--version"}, {.timeout = 60, .hide_errors = true})) return;
+    throw InputError(
+        "there is no mpirun beside Stint's MPI or on PATH: load its module, or leave "
+        "--mpirun out");
+  }
+  if (mpi.empty()) return;
+  // Some versions list them as errors.
+  const auto listing = run_program({"sh", "-c", "srun --mpi=list 2>&1"}, {.timeout = 60});
+  const std::vector<std::string> offered = mpi_plugins(listing ? listing->output : "");
+  if (!offered.empty() && std::ranges::count(offered, mpi) == 0)
+    throw InputError(fmt::format("--mpi: this site has {}, and no {}", short_list(offered), mpi));
+}
+
 /// The user's pending and running jobs, with each array task on its own.
 std::set<std::string> queued_jobs() {
-  const auto answer = run_program({"squeue", "--noheader", "--array", "--me", "--format", "%i"},
-                                  {.timeout = 60, .hide_errors = true});
-  const auto ids = split(answer ? answer->output : "", '\n');
-  return {ids.begin(), ids.end()};
+  const auto ids = ask_squeue({"--array", "--me", "--format", "%i"}, 60);
+  if (!ids)
+    throw Error(
+        "squeue fails, so it is not known whether the run is queued already. Nothing was "
+        "submitted: try again when Slurm answers");
+  return {ids->begin(), ids->end()};
+}
+
+/// Without what Slurm and MPI have set for the job that this command runs in. sbatch would pass
+/// that on, and the new job would take itself for this one.
+Environment environment_for_job() {
+  Environment entries = current_environment();
+  if (own_job_id().empty()) return entries;
+  const std::regex of_job("(SLURMD?|SRUN|PMIX?|PRTE|OMPI_COMM_WORLD|STINT_RESTARTS)_.*");
+  const std::regex of_user("SLURM_(CONF|CONF_SERVER|JWT|CLUSTERS|MPI_TYPE|TIME_FORMAT)|.*_MCA_.*");
+  std::erase_if(entries, [&](const std::string& entry) {
+    const std::string name = entry.substr(0, entry.find('='));
+    return std::regex_match(name, of_job) && !std::regex_match(name, of_user);
+  });
+  return entries;
+}
+
+/// A site's wrapper may print before and after it, or drop `--parsable`.
+std::string job_id_in(const std::string& output) {
+  const std::regex form(R"((Submitted batch job )?(\d+)(;\S+| on cluster \S+)?)");
+  std::string id;
+  for (const std::string& line : split(output, '\n')) {
+    const std::string text(trim(line).substr(0, 200));
+    if (std::smatch found; std::regex_match(text, found, form)) id = found[2];
+  }
+  return id;
 }
 
 /// For each run, why it needs no job although it may be unfinished, or an empty text.
@@ -121,9 +168,17 @@ class Dispatch {
                     shell_quote(program.parent_path().string()));
     if (program.filename() != "stint")
       lines += fmt::format("STINT_PROGRAM={}\n", shell_quote(program.string()));
+    if (const Path mpirun = matching_mpirun(); mpirun.has_parent_path())
+      lines += fmt::format("STINT_MPIRUN={}\n", shell_quote(mpirun.string()));
+    if (!submission_.mpi.empty())
+      lines += fmt::format("STINT_MPI={}\n", shell_quote(submission_.mpi));
     if (!submission_.is_sweep) {
-      return insert_after_header(submission_.script,
-                                 lines + "set -- " + shell_words(submission_.train_flags) + "\n");
+      std::vector<std::string> words = submission_.train_flags;
+      if (const ScriptConfig& own = submission_.runs.front().script; !own.path.empty()) {
+        words.insert(words.end(), {"--script-copy=" + copy_of(0).string(), own.path});
+        words.insert(words.end(), own.arguments.begin(), own.arguments.end());
+      }
+      return insert_after_header(submission_.script, lines + "set -- " + shell_words(words) + "\n");
     }
     for (const size_t task : tasks_) {
       lines += fmt::format("# Task {}: {}\n", task,
@@ -138,8 +193,10 @@ class Dispatch {
   std::string send(const Environment& environment) {
     write_files();
     const auto result = run_program(command(), {.environment = environment, .timeout = {}});
-    const std::string job = result ? split(split(result->output, '\n').front(), ';').front() : "";
-    if (!parse_integer(job)) {
+    std::string job = result && result->code == 0 ? job_id_in(result->output) : "";
+    // An sbatch that has timed out may still have queued it.
+    if (result && job.empty()) job = find_in_queue(result->code == 0);
+    if (job.empty()) {
       files_.remove_tree(folder_);
       if (!result) throw Error("cannot run sbatch: is this a Slurm cluster's login node?");
       constexpr size_t kUsualArraySize = 1001;
@@ -161,6 +218,24 @@ class Dispatch {
   const Path& folder() const { return folder_; }
 
  private:
+  /// By its script. Empty if it is not there.
+  std::string find_in_queue(bool seemed_to_succeed) const {
+    const auto lines = ask_squeue({"--me", "--format", "%F %o"}, 60);
+    for (const std::string& line : lines.value_or(std::vector<std::string>())) {
+      if (line.ends_with(" " + (folder_ / "job.sbatch").string())) return split(line, ' ').front();
+    }
+    if (lines && !seemed_to_succeed) return "";
+    throw Error(
+        fmt::format("sbatch gave no job's id, and may have queued {}. Look in squeue "
+                    "before you submit again",
+                    (folder_ / "job.sbatch").string()));
+  }
+
+  /// A requeued job runs the script as it was queued.
+  Path copy_of(size_t task) const {
+    return folder_ / (submission_.is_sweep ? fmt::format("task-{}.py", task) : "script.py");
+  }
+
   std::vector<std::string> command() const {
     std::vector<std::string> words{"sbatch", "--parsable"};
     // Slurm expands % in this path, and offers no way to write a backslash.
@@ -177,11 +252,17 @@ class Dispatch {
   void write_files() {
     files_.make_directories(folder_);
     files_.write_text(folder_ / "job.sbatch", script());
+    for (const size_t task : tasks_) {
+      if (const Path own = submission_.runs[task].script.path; !own.empty())
+        std::filesystem::copy_file(own, copy_of(task));
+    }
     if (!submission_.is_sweep) return;
     // Each task gets all its settings now, so that no later edit of the sweep reaches it.
     for (const size_t task : tasks_) {
-      files_.write_text(folder_ / fmt::format("task-{}.yaml", task),
-                        yaml_text(settings_of(submission_.runs[task])));
+      const TrainConfig& run = submission_.runs[task];
+      Json settings = run.is_script() ? given_settings_of(run) : settings_of(run);
+      if (run.is_script()) settings["script-copy"] = copy_of(task).string();
+      files_.write_text(folder_ / fmt::format("task-{}.yaml", task), own_config_text(settings));
     }
   }
 
@@ -195,8 +276,9 @@ class Dispatch {
 
 void submit(FileSystem& files, const Submission& submission) {
   // Checking starts MPI, which sets variables that must not travel to the job.
-  const Environment environment = current_environment();
+  const Environment environment = environment_for_job();
   check_options(submission);
+  check_mpi(submission.mpi);
   const std::vector<size_t> tasks = choose_runs(files, submission);
   if (tasks.empty()) return fmt::print("Nothing to submit\n");
   Dispatch dispatch(files, submission, tasks);

@@ -7,7 +7,6 @@
 #include "io/file_system.hpp"
 #include "train/train_config.hpp"
 
-/// Queueing a run on Slurm, and requeueing it until it is finished.
 namespace stint {
 
 struct Submission {
@@ -21,20 +20,13 @@ struct Submission {
   std::optional<int64_t> throttle;
   /// A batch script that takes train flags as its arguments.
   std::string script;
+  /// A plugin of srun's, or "mpirun". If it is empty, the script chooses.
+  std::string mpi;
 };
 
 /// Checks every run's config, data and checkpoint, and then queues those that are neither finished
 /// nor already queued. The script that it used stays in `submissions/` of the run's or the sweep's
 /// directory. If the runs are dry runs, it prints the script instead and writes nothing.
 void submit(FileSystem& files, const Submission& submission);
-
-struct RequeueDecision {
-  bool requeue;
-  std::string reason;
-};
-
-/// Whether a run needs another launch, after one whose launcher exited with `code`. The code alone
-/// does not tell: mpirun can exit 0 when its ranks were killed, and srun 1. Counts the requeue.
-RequeueDecision decide_requeue(FileSystem& files, const TrainConfig& config, int code);
 
 }  // namespace stint

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "app/report/axis.hpp"
+#include "base/range.hpp"
 #include "base/text.hpp"
 
 namespace stint {
@@ -14,6 +15,8 @@ struct Frame {
   double top;
   double bottom;
 };
+
+constexpr Frame kFrame{56, 408, 8, 200};
 
 Html x_grid(const Axis& axis, const Frame& frame, std::string_view title) {
   Html grid;
@@ -37,20 +40,44 @@ Html y_grid(const Axis& axis, const Frame& frame) {
 }
 
 /// The script reads the true values from `data-values`.
-Html polyline(const ChartLine& line, const Axis& x, const Axis& y) {
+Html polyline(const ChartLine& line, const Axis& x, const Axis& y, double top) {
   constexpr size_t kMostDots = 30;
   const std::vector<CurvePoint> points = line.curve->points();
   std::string places;
   std::string values;
   Html dots;
   for (const CurvePoint& point : points) {
-    places += fmt::format("{:.1f},{:.1f} ", x(point.x), y(point.y));
+    const double height = y(std::min(point.y, top));
+    places += fmt::format("{:.1f},{:.1f} ", x(point.x), height);
     values += fmt::format("{:.0f},{:.5g} ", point.x, point.y);
     if (points.size() <= kMostDots)
-      dots += html(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2"/>)", x(point.x), y(point.y));
+      dots += html(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2"/>)", x(point.x), height);
   }
   return html(R"(<g class="c{}"><polyline points="{}" data-values="{}" data-name="{}"/>{}</g>)",
               line.colour, trim(places), trim(values), line.name, dots);
+}
+
+/// Of the runs' greatest values, the greatest that is in scale with the least. So a run that has
+/// diverged does not flatten the others.
+double top_of_scale(std::vector<double> peaks) {
+  constexpr double kMostTimes = 5;
+  std::ranges::sort(peaks);
+  if (peaks.front() <= 0) return peaks.back();
+  return *std::prev(std::ranges::upper_bound(peaks, kMostTimes * peaks.front()));
+}
+
+Html figure(const std::string& title, const std::string& note, const char* kind,
+            const Html& drawn) {
+  return html(
+      R"(<figure><figcaption>{0} <small>{1}</small></figcaption>)"
+      R"(<svg class="{2}" viewBox="0 0 424 238" role="img" aria-label="{0}">{3}</svg></figure>)",
+      title, note, kind, drawn);
+}
+
+std::string scale_note(const Axis& axis, bool is_cut) {
+  const char* cut =
+      axis.is_logarithmic() ? "log scale, higher values at the top" : "higher values at the top";
+  return is_cut ? cut : (axis.is_logarithmic() ? "log scale" : "");
 }
 
 Html launch_bar(const LaunchStory& launch, const Axis& x, double origin, double top) {
@@ -83,30 +110,64 @@ Html launch_bar(const LaunchStory& launch, const Axis& x, double origin, double 
 
 }  // namespace
 
-Html line_chart(const std::string& title, const std::vector<ChartLine>& lines) {
-  constexpr Frame kFrame{56, 408, 8, 200};
+Html line_chart(const std::string& title, const std::vector<ChartLine>& lines, bool may_diverge) {
   std::vector<CurvePoint> all;
+  std::vector<double> peaks;
   int64_t stride = 1;
   for (const ChartLine& line : lines) {
-    for (const CurvePoint& point : line.curve->points()) all.push_back(point);
+    const std::vector<CurvePoint> points = line.curve->points();
+    all.insert(all.end(), points.begin(), points.end());
+    if (!points.empty()) peaks.push_back(std::ranges::max(points, {}, &CurvePoint::y).y);
     stride = std::max(stride, line.curve->stride());
   }
   if (all.empty()) return {};
   const auto [lowest, highest] = std::ranges::minmax(all, {}, &CurvePoint::y);
   const Axis x(0, std::max(7.0, std::ranges::max(all, {}, &CurvePoint::x).x), kFrame.left,
                kFrame.right, Axis::Kind::kExact);
-  const Axis y(lowest.y, highest.y, kFrame.bottom, kFrame.top, Axis::Kind::kRoomy);
+  const double top = may_diverge ? top_of_scale(peaks) : highest.y;
+  const Axis y(lowest.y, top, kFrame.bottom, kFrame.top, Axis::Kind::kRoomy);
   Html drawn = x_grid(x, kFrame, "step");
   drawn += y_grid(y, kFrame);
   // The best run comes first, and lies on top.
-  for (const ChartLine& line : std::views::reverse(lines)) drawn += polyline(line, x, y);
-  std::string note = y.is_logarithmic() ? "log scale" : "";
+  for (const ChartLine& line : std::views::reverse(lines)) drawn += polyline(line, x, y, top);
+  std::string note = scale_note(y, top < highest.y);
   if (stride > 1)
     note += fmt::format("{}means of up to {} records", note.empty() ? "" : ", ", stride);
-  return html(
-      R"(<figure><figcaption>{0} <small>{1}</small></figcaption>)"
-      R"(<svg class="chart" viewBox="0 0 424 238" role="img" aria-label="{0}">{2}</svg></figure>)",
-      title, note, drawn);
+  return figure(title, note, "chart", drawn);
+}
+
+Html setting_chart(const std::string& title, const std::string& setting,
+                   const std::vector<ChartDot>& dots, bool may_diverge) {
+  constexpr int64_t kMostLabels = 8;
+  if (dots.empty()) return {};
+  std::vector<std::string> columns;
+  std::vector<double> values;
+  for (const ChartDot& dot : dots) {
+    if (std::ranges::count(columns, dot.setting) == 0) columns.push_back(dot.setting);
+    values.push_back(dot.value);
+  }
+  std::ranges::sort(columns, [](const std::string& a, const std::string& b) {
+    return parse_real(a) != parse_real(b) ? parse_real(a) < parse_real(b) : natural_less(a, b);
+  });
+  const auto [lowest, highest] = std::ranges::minmax(values);
+  const double top = may_diverge ? top_of_scale(values) : highest;
+  const Axis x(-0.5, static_cast<double>(columns.size()) - 0.5, kFrame.left, kFrame.right,
+               Axis::Kind::kExact);
+  const Axis y(lowest, top, kFrame.bottom, kFrame.top, Axis::Kind::kRoomy);
+  Html drawn = y_grid(y, kFrame);
+  const int64_t stride = divide_up(std::ssize(columns), kMostLabels);
+  for (int64_t i = 0; i < std::ssize(columns); i += stride)
+    drawn += html(R"(<text class="x" x="{:.1f}" y="{}">{}</text>)", x(static_cast<double>(i)),
+                  kFrame.bottom + 16, fmt::format("{:.12}", columns[i]));
+  drawn += html(R"(<text class="x" x="{}" y="{}">{}</text>)", (kFrame.left + kFrame.right) / 2,
+                kFrame.bottom + 33, setting);
+  for (const ChartDot& dot : std::views::reverse(dots)) {
+    const auto column = std::ranges::find(columns, dot.setting) - columns.begin();
+    drawn += html(R"(<circle class="c{}" cx="{:.1f}" cy="{:.1f}" r="4" data-tip="{}: {}"/>)",
+                  dot.colour, x(static_cast<double>(column)), y(std::min(dot.value, top)), dot.name,
+                  metric_text(dot.value));
+  }
+  return figure(title, scale_note(y, top < highest), "dots", drawn);
 }
 
 Html timeline(std::span<const RunStory> stories) {

@@ -47,11 +47,17 @@ Html cards(Stories stories) {
   }
   const auto finished = std::ranges::count(
       stories, "finished", [](const RunStory& story) { return story.status.state; });
+  const std::string epoch = best.epoch > 0 ? fmt::format(", epoch {}", best.epoch) : "";
   Html row = stories.size() == 1
-                 ? card(fmt::format("at step {}, epoch {}", best.step, best.epoch), best.state)
+                 ? card(fmt::format("at step {}{}", best.step, epoch), best.state)
                  : card("runs finished", fmt::format("{} of {}", finished, stories.size()));
   if (best.best_value)
     row += card("best " + best.best_metric, fmt::format("{:.4g}", *best.best_value));
+  if (stories.size() == 1 && best.tokens) {
+    row += card("tokens", rounded_count_text(static_cast<double>(*best.tokens)));
+    if (best.tokens_per_sec) row += card("tokens/s", rounded_count_text(*best.tokens_per_sec));
+    if (best.perplexity) row += card("perplexity", fmt::format("{:.4g}", *best.perplexity));
+  }
   const auto launches = sum_over_launches(stories, [](const auto&) { return 1; });
   row += card(launches == 1 ? "launch" : "launches", fmt::format("{}", launches));
   row += card("training that was kept", rounded_duration_text(kept));
@@ -90,6 +96,8 @@ Html ranking(Stories stories) {
   const std::vector<std::string> names = settings_that(/*differ=*/true, stories);
   Html rows = html("<tr><th>#<th>Run");
   for (const std::string& name : names) rows += html("<th>{}", name);
+  const bool has_tokens = stories.front().status.tokens.has_value();
+  if (has_tokens) rows += html("<th>Tokens");
   rows += html("<th>Best<th>State<th>Step<th>Epoch<th>Restarts<th>Lost work<th>Goodput");
   for (size_t i = 0; i < stories.size(); ++i) {
     const RunStatus& status = stories[i].status;
@@ -97,12 +105,14 @@ Html ranking(Stories stories) {
                  status.rank ? std::to_string(*status.rank) : "–", std::min(i, kMostDrawn),
                  stories[i].name);
     for (const std::string& name : names) rows += html("<td>{}", setting_in(stories[i], name));
-    rows += html(
-        R"(<td>{} <small>{}</small><td title="{}">{}<td>{}<td>{}<td>{}<td>{}<td>{})",
-        status.best_value ? fmt::format("{:.4f}", *status.best_value) : "–", status.best_metric,
-        status.reason, status.state, status.step, status.epoch, status.restarts,
-        rounded_duration_text(sum_over_launches(stories.subspan(i, 1), &LaunchStory::lost)),
-        share_text(status.goodput));
+    if (has_tokens)
+      rows += html("<td>{}", rounded_count_text(static_cast<double>(status.tokens.value_or(0))));
+    rows +=
+        html(R"(<td>{} <small>{}</small><td title="{}">{}<td>{}<td>{}<td>{}<td>{}<td>{})",
+             status.best_value ? metric_text(*status.best_value) : "–", status.best_metric,
+             status.reason, status.state, status.step, status.epoch, status.restarts,
+             rounded_duration_text(sum_over_launches(stories.subspan(i, 1), &LaunchStory::lost)),
+             share_text(status.goodput));
   }
   return html(R"(<figure class="wide"><table>{}</table></figure>)", rows);
 }
@@ -114,7 +124,7 @@ Html chart_of(Stories stories, const std::string& title, const std::string& fiel
     const auto curve = stories[i].curves.find(stories[i].curves.contains(field) ? field : fallback);
     if (curve != stories[i].curves.end()) lines.push_back({stories[i].name, i, &curve->second});
   }
-  return line_chart(title, lines);
+  return line_chart(title, lines, lower_is_better(field).value_or(false));
 }
 
 Html curves(Stories stories) {
@@ -122,17 +132,38 @@ Html curves(Stories stories) {
   for (const RunStory& story : stories) {
     for (const auto& [name, curve] : story.curves) fields.insert(name);
   }
+  if (fields.contains("perplexity")) fields.insert("train_perplexity");
   Html charts = chart_of(stories, "Training loss", "loss", "train_loss");
   charts += chart_of(stories, "Validation loss", "val_loss");
   for (const auto& [prefix, side] : {std::pair{"val_", "Validation "}, {"train_", "Training "}}) {
     for (const std::string& field : fields) {
       const std::string metric = field.substr(field.find('_') + 1);
       if (field.starts_with(prefix) && metric != "loss")
-        charts += chart_of(stories, side + metric, field);
+        charts += chart_of(stories, side + metric,
+                           field == "train_perplexity" ? "perplexity" : field, field);
     }
   }
   charts += chart_of(stories, "Learning rate", "lr");
-  charts += chart_of(stories, "Samples per second", "samples_per_sec");
+  charts += stories.front().status.tokens
+                ? chart_of(stories, "Tokens per second", "tokens_per_sec")
+                : chart_of(stories, "Samples per second", "samples_per_sec");
+  return html(R"(<section class="charts">{}</section>)", charts);
+}
+
+Html best_by_setting(Stories stories) {
+  const RunStatus& best = stories.front().status;
+  Html charts;
+  for (const std::string& name : settings_that(/*differ=*/true, stories)) {
+    std::vector<ChartDot> dots;
+    for (size_t i = 0; i < stories.size(); ++i) {
+      const RunStatus& own = stories[i].status;
+      if (own.best_value && own.best_metric == best.best_metric)
+        dots.push_back({stories[i].name, std::min(i, kMostDrawn), setting_in(stories[i], name),
+                        *own.best_value});
+    }
+    charts += setting_chart(fmt::format("Best {} by {}", best.best_metric, name), name, dots,
+                            best.lower_is_better);
+  }
   return html(R"(<section class="charts">{}</section>)", charts);
 }
 
@@ -184,6 +215,7 @@ std::string report_page(const std::vector<RunStory>& stories) {
                  kMostDrawn, std::min(all.size(), kMostTimelines));
   }
   body += curves(all.first(std::min(all.size(), kMostDrawn)));
+  if (all.size() > 1) body += best_by_setting(all);
   body += timeline(all.first(std::min(all.size(), kMostTimelines)));
   body += time_use(all);
   body += shared_settings(all);

@@ -15,7 +15,10 @@ class StoryReader {
   void take(const Json& record) {
     const auto event = field_of<std::string>(record, "event");
     if (event == "start") start(record);
-    if (event == "step" || event == "epoch") add_points(record, event == "step");
+    if (event == "early") early_[field_of<int64_t>(record, "step")] = record;
+    if (event == "step") add_early_points();
+    if (event == "step" || event == "epoch" || event == "validation")
+      add_points(record, event == "step");
     if (launches_.empty()) return;
     note_alive(field_of<double>(record, "time"));
     if (event == "stop") launches_.back().ending = field_of<std::string>(record, "reason");
@@ -27,13 +30,14 @@ class StoryReader {
   }
 
   void finish(std::optional<DirectoryLock::Beat> beat) {
+    add_early_points();
     if (launches_.empty()) return;
     if (beat && beat->allocated_since == allocated_since_ && launches_.back().ending == "killed")
       note_alive(beat->time);
     hand_over(story_.status.step, story_.status.kept_seconds);
     if (story_.status.state == "running") launches_.back().ending = "running";
     // A short run may have logged no step.
-    for (const char* name : {"lr", "samples_per_sec"})
+    for (const char* name : {"lr", "samples_per_sec", "tokens_per_sec"})
       story_.curves.try_emplace(name, by_epoch_[name]);
   }
 
@@ -67,15 +71,22 @@ class StoryReader {
                          .first_step = step});
   }
 
+  /// A step that a kill has made the run repeat has several, of which the last counts.
+  void add_early_points() {
+    if (std::exchange(has_early_points_, true)) return;
+    for (const auto& [step, record] : early_) add_points(record, /*of_step=*/true);
+  }
+
   void add_points(const Json& record, bool of_step) {
     const auto step = field_of<double>(record, "step");
     for (const auto& item : record.items()) {
       const std::string& name = item.key();
       if (!item.value().is_number()) continue;
-      if (name == "loss" || name == "lr" || name == "samples_per_sec") {
+      const bool is_metric = name.starts_with("train_") || name.starts_with("val_");
+      if (name == "loss" || name == "lr" || name == "perplexity" ||
+          (!is_metric && name.ends_with("_per_sec"))) {
         (of_step ? story_.curves : by_epoch_)[name].add({step, item.value()});
-      } else if ((name.starts_with("train_") || name.starts_with("val_")) &&
-                 !name.ends_with("_examples")) {
+      } else if (!of_step && is_metric && !name.ends_with("_examples")) {
         story_.curves[name].add({step, item.value()});
       }
     }
@@ -84,15 +95,15 @@ class StoryReader {
   RunStory& story_;
   std::vector<LaunchStory>& launches_;
   std::map<std::string, Curve> by_epoch_;
+  std::map<int64_t, Json> early_;
+  bool has_early_points_ = false;
   double seconds_ = 0;
   double allocated_since_ = 0;
 };
 
 /// Names each run by its path, less the folders that all runs share.
 void name_runs(std::vector<RunStory>& stories) {
-  const auto path_of = [](const RunStory& story) {
-    return std::filesystem::weakly_canonical(story.status.run_dir);
-  };
+  const auto path_of = [](const RunStory& story) { return real_path(story.status.run_dir); };
   Path common = path_of(stories.front()).parent_path();
   for (const RunStory& story : stories) {
     while (common.has_relative_path() && *path_of(story).lexically_relative(common).begin() == "..")

@@ -36,7 +36,8 @@ struct RunStory {
   RunStatus status;
   std::string name;
   Json settings = Json::object();
-  /// `loss`, `lr` and `samples_per_sec` by step, and each epoch's `train_` and `val_` fields.
+  /// `loss`, `perplexity`, `lr` and the speeds by step, and each epoch's `train_` and `val_`
+  /// fields.
   std::map<std::string, Curve> curves;
   std::vector<LaunchStory> launches;
   /// Seconds by activity, over all `timing` records.

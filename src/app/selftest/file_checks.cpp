@@ -19,8 +19,10 @@ void require(bool holds, std::string_view problem) {
 /// A network file system may take a moment to show what another node has made.
 bool appears(FileSystem& files, const Path& path) {
   constexpr double kPatience = 3;
-  for (const Stopwatch waiting; !files.exists(path) && waiting.seconds() < kPatience;)
+  for (const Stopwatch waiting; !files.exists(path) && waiting.seconds() < kPatience;) {
+    files.list(path.parent_path());
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
   return files.exists(path);
 }
 
@@ -69,16 +71,16 @@ std::string sync(const World& world, const Path& folder) {
 std::string rename(const World& world, const Path& folder) {
   const auto work = [](FileSystem& files, const Path& own) {
     files.rename(make_full_directory(files, own / "draft"), own / "committed");
-    files.make_directory(own / "empty");
-    files.rename(own / "committed", own / "empty");
-    // The file is renamed while it is open, as `metrics.jsonl` is.
-    const auto open = files.create(own / "moved");
-    files.rename(own / "moved", own / "empty" / "file");
-    open->append(bytes_of("new"));
-    open->sync();
-    require(files.read_note(own / "empty" / "file") == "new", "a rename does not replace a file");
+    files.write_text(own / "moved", "old");
+    files.rename(own / "moved", own / "committed" / "file");
+    // As `metrics.jsonl` is replaced while somebody follows it.
+    const auto open = files.open(own / "committed" / "file");
+    files.write_text(own / "moved", "new");
+    files.rename(own / "moved", own / "committed" / "file");
+    require(files.read_note(own / "committed" / "file") == "new",
+            "a rename does not replace a file");
   };
-  return on_every_node(world, folder, "a rename replaces a file or an empty directory", work);
+  return on_every_node(world, folder, "a rename moves a directory, and replaces a file", work);
 }
 
 std::string link(const World& world, const Path& folder) {

@@ -88,6 +88,7 @@ std::string run_statistics(Device& device) {
   for (int64_t i = 0; i < 2; ++i)
     device.run(
         kernels::CopyUnlessSkipped{counters.data(), counters.data() + 1 + i, 1, flags.data() + i});
+  device.run(kernels::MovingAverage{before.data(), changes.data(), 1000, 0.1F, flags.data()});
   return results_of(device, changes, flags, counters);
 }
 
@@ -101,19 +102,29 @@ std::string run_metrics(Device& device) {
   const Buffer<int64_t> labels = device.buffer_of(classes);
   const Buffer<int32_t> places = device.buffer<int32_t>(2 * kLabels);
   const Buffer<kernels::Counts> partial = device.buffer<kernels::Counts>(2 * kWays);
-  const Buffer<kernels::Score> score = device.buffer<kernels::Score>(1);
-  const Buffer<uint64_t> flag = device.buffer<uint64_t>(1);
+  const Buffer<kernels::Score> score = device.buffer<kernels::Score>(2);
+  const Buffer<uint64_t> flag = device.buffer<uint64_t>(2);
   const float* targets = scores.data() + kLabels;
   device.run(kernels::PlaceLabels<kernels::kWideGroup>{scores.data(), labels.data(), kLabels,
                                                        kClasses, 1, places.data()});
   device.run(kernels::PlaceLabels<1>{scores.data(), labels.data(), kLabels, kClasses, 4,
                                      places.data() + kLabels});
-  device.run(kernels::CountLabels{places.data(), places.size(), kWays, partial.data()});
+  device.run(kernels::CountLabels{places.data(), labels.data(), kLabels, 5, scores.data(), kClasses,
+                                  kWays, partial.data()});
+  device.run(kernels::CountReals{scores.data(), targets, kLabels, kWays, partial.data() + kWays});
+  const Buffer<kernels::ClassCounts> table = device.buffer<kernels::ClassCounts>(kClasses);
   device.run(
-      kernels::CountReals{scores.data(), targets, kLabels, false, kWays, partial.data() + kWays});
-  device.run(kernels::FoldScore{partial.data(), partial.size(), scores.data(), kLabels, 1,
-                                scores.data(), targets, score.data(), flag.data(), 2});
-  return results_of(device, places, score, flag);
+      kernels::CountClasses{scores.data(), labels.data(), kLabels, kClasses, 4, 5, table.data()});
+  device.run(kernels::CountSides{scores.data(), targets, kLabels, 3, 4, table.data()});
+  device.run(kernels::FoldScore{partial.data(), partial.size(), kLabels, 1, score.data(),
+                                flag.data(), scores.data(), targets, nullptr, 0, scores.data(),
+                                targets});
+  const Buffer<kernels::StepFactors> factors = device.buffer<kernels::StepFactors>(1);
+  device.run(
+      kernels::WeighStep{score.data(), 2, 7.5, 11, flag.data(), factors.data(), flag.data() + 1});
+  const Buffer<float> gradient = device.buffer_of<float>({1, NAN, INFINITY});
+  device.run(kernels::ClearEmptyLane{score.data() + 1, gradient.data(), gradient.size()});
+  return results_of(device, places, score, flag, table, factors, gradient);
 }
 
 std::string run_updates(Device& device) {

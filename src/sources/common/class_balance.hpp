@@ -14,9 +14,12 @@ namespace stint {
 /// Counts labels as they go by.
 class ClassBalance {
  public:
+  explicit ClassBalance(int64_t ignored) : ignored_(ignored) {}
+
   void add(Bytes labels) {
     for (const int64_t label : std::span(reinterpret_cast<const int64_t*>(labels.data()),
                                          labels.size() / sizeof(int64_t))) {
+      if (label == ignored_) continue;
       ++counts_[label];
       ++total_;
       changes_ += std::exchange(last_, label) != label ? 1 : 0;
@@ -42,6 +45,7 @@ class ClassBalance {
   }
 
  private:
+  int64_t ignored_;
   std::map<int64_t, int64_t> counts_;
   int64_t total_ = 0;
   int64_t changes_ = 0;

@@ -34,6 +34,8 @@ DataSide side_of(const World& world, const SideRequest& request,
     side.rows = request.rows_to_use(side.source->size());
     Checksum digest;
     Checksum as_floats;
+    Checksum inputs;
+    Checksum targets;
     for (const Path& path : request.files.paths)
       digest.add(bytes_of(std::to_string(fingerprint_of(path))));
     for (int64_t i = 0; i < kSampled; ++i) {
@@ -41,17 +43,28 @@ DataSide side_of(const World& world, const SideRequest& request,
       for (const auto& values : sample.fields) digest.add(values);
       add_inputs_as_floats(as_floats, side.schema, sample);
       as_floats.add(sample.fields.back());
+      add_inputs_as_floats(inputs, side.schema, sample);
+      add_as_floats(targets, side.schema.target().dtype, sample.fields.back());
     }
     side.identity = {{"rows", side.schema.inputs_text()},
                      {"shards",
                       {{{"name", request.path},
                         {"rows", side.rows},
                         {"digest", digest.hex()},
+                        {"input_digest", inputs.hex()},
+                        {"target_digest", targets.hex()},
                         {"float_digest", as_floats.hex()}}}}};
   });
   if (const std::string own = json_text(side.identity);
       world.all().any(world.all().broadcast(own) != own))
     throw AgreedError(request.path + " gives other samples on other ranks", ExitCode::kBadInput);
+  return side;
+}
+
+DataSide index_side(const World& world, const SideRequest& request) {
+  DataSide side = request.files.format->index(world, request);
+  if (const auto* own = dynamic_cast<const LabelledSource*>(side.source.get()))
+    side.class_names = own->targets().classes.names;
   return side;
 }
 

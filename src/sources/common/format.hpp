@@ -2,12 +2,15 @@
 
 #include <set>
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include "base/json.hpp"
 #include "comm/world.hpp"
 #include "data/data_config.hpp"
 #include "data/source.hpp"
 #include "data/stream_order.hpp"
+
+#include "sources/common/targets.hpp"
 
 namespace stint {
 
@@ -36,12 +39,33 @@ struct SideRequest {
   /// The side's identity at the last launch, or null.
   Json earlier = {};
   Poll poll = [] {};
+  /// Those of `--target-path`, if it is given.
+  DataFiles target_files = {};
+  /// For a format that walks folders: files and folders that are not part of this side.
+  std::vector<Path> left_out = {};
+  /// Whether `input` and `target` are the training data's, which the validation data may spell
+  /// with its own split, as in `test_x`.
+  bool has_training_names = false;
+  /// Whether the run began before guesses were kept, and so has made none but the earliest.
+  bool from_release = false;
+  /// `--label-order`, or what the run has taken for it.
+  std::string label_order = run.config.label_order;
+  /// Whether netCDF's packing is left as it is.
+  bool keeps_packing = false;
+
+  /// Whether the run's classes have names such as "10", which are not their places, so that a label
+  /// that is a number means such a name.
+  bool numbers_are_names = false;
 
   /// For the first data path of a run.
   static SideRequest of(const DataRequest& run, DataFiles files);
   /// How many of `rows` to use. Throws AgreedError if `--num-samples` asks for more.
   int64_t rows_to_use(int64_t rows) const;
-  int64_t class_limit() const { return run.config.num_classes.value_or(kMostClasses); }
+  TargetRequest targets() const {
+    return {run.kind,
+            {run.config.num_classes.value_or(kMostClasses), run.ignore_label},
+            numbers_are_names};
+  }
 };
 
 /// The training or the validation data, once it is indexed.
@@ -54,15 +78,28 @@ struct DataSide {
   Json identity = {};
   /// Sorted, if the labels are strings. A LabelledSource's are filled in from it.
   std::vector<std::string> class_names = {};
-  /// A checksum of a list that says what numeric labels mean, if there is one.
-  std::string class_list = {};
+  /// What numeric labels mean, if a list says so.
+  std::vector<std::string> class_list = {};
+  /// Of the labels of each file, by its first row. Empty if they are not known.
+  std::map<int64_t, LabelSummary> labels = {};
   /// For `--split-by` and streaming: runs of neighbouring rows, and the first row of each file.
   Blocks blocks = {};
   std::set<int64_t> file_starts = {};
+  /// If above 0, streamed blocks are shuffled in pieces of this many rows.
+  int64_t piece_rows = 0;
+  /// Whether `SideRequest::left_out` holds all of it, which is then kept.
+  bool is_all_left_out = false;
+  /// Whether its files have netCDF's packing, whether or not that is undone.
+  bool is_packed = false;
+  /// For the log: what was guessed, and where that differs from what a release did.
+  std::vector<std::string> notes = {};
+  std::vector<std::string> upgrades = {};
   /// What `--input` and `--target` were guessed to be.
   std::optional<std::pair<std::string, std::string>> names = {};
   /// What it holds in memory already.
   int64_t memory_bytes = 0;
+  /// The most rows that are held out for validation, unless `--val-fraction` asks for more.
+  int64_t most_held_out = INT64_MAX;
   /// Collective, and optional. It is called once both sides are indexed, with the classes of both.
   std::function<void(DataSide&, const Classes&, const std::optional<StreamPlan>&)> open = {};
 };
@@ -72,6 +109,9 @@ struct DataSide {
 /// fingerprints and a few of its samples.
 DataSide side_of(const World& world, const SideRequest& request,
                  const std::function<std::shared_ptr<Source>()>& make);
+
+/// Collective. Indexes the files by their format.
+DataSide index_side(const World& world, const SideRequest& request);
 
 /// Takes the inputs and targets of neighbouring rows.
 using TakeRows = std::function<void(int64_t first_row, Bytes inputs, Bytes targets)>;
@@ -84,6 +124,8 @@ struct PackSource {
   std::vector<std::string> class_names;
   /// Goes through the rows once, in order. It may leave some out.
   std::function<void(const TakeRows&)> read;
+  /// Whether a target of NaN is a missing one.
+  bool may_lack_targets = false;
 };
 
 /// One kind of data file. docs/architecture.md says how to add one.
@@ -105,6 +147,9 @@ struct Format {
   /// `index` gives.
   void (*inspect)(const World&, const SideRequest&) = nullptr;
   PackSource (*pack)(const World&, const SideRequest&) = nullptr;
+  /// For a format that flags choose, whatever the files are called. Of a folder or a glob it gets
+  /// the files with the first of its extensions that any has.
+  bool (*is_chosen)(const DataConfig&) = nullptr;
 };
 
 /// The paths relative to the deepest folder that holds them all.

@@ -4,8 +4,11 @@
 #include <string>
 #include <vector>
 
+#include <unordered_map>
 #include "data/source.hpp"
 #include "sources/common/array_file.hpp"
+
+#include "sources/common/labels.hpp"
 
 namespace stint {
 
@@ -15,11 +18,17 @@ struct Targets {
   std::vector<std::byte> values;
   /// Empty unless the targets are classes.
   Classes classes;
+  /// Whether they were stored as bytes.
+  bool from_bytes = false;
 
   std::span<const std::byte> of(int64_t index) const {
     return std::span(values).subspan(index * row.bytes(), row.bytes());
   }
-  /// Numbers named classes by their places in `names`, which is sorted and has them all.
+  std::span<const int64_t> labels() const {
+    return {reinterpret_cast<const int64_t*>(values.data()), values.size() / sizeof(int64_t)};
+  }
+
+  /// Numbers named classes by their places in `names`, which has them all.
   void renumber(const std::vector<std::string>& names);
 };
 
@@ -29,7 +38,9 @@ class LabelledSource : public Source {
  public:
   LabelledSource(int64_t size, Field input, Targets targets)
       : Source(size, {{std::move(input), {"label", targets.row}}, targets.classes.count}),
-        targets_(std::move(targets)) {}
+        targets_(std::move(targets)) {
+    schema_.fields.back().white = targets_.from_bytes ? 255 : 0;
+  }
 
   const Targets& targets() const { return targets_; }
   void renumber_classes(const std::vector<std::string>& names) { targets_.renumber(names); }
@@ -38,11 +49,15 @@ class LabelledSource : public Source {
   Targets targets_;
 };
 
+/// The class of each name, which is its place in the list.
+std::unordered_map<std::string, int64_t> class_numbers(const std::vector<std::string>& names);
+
 /// What the targets are to be.
 struct TargetRequest {
   TargetKind kind = TargetKind::kClass;
-  /// Numeric labels must be below this.
-  int64_t class_limit = kMostClasses;
+  LabelRule labels = {};
+  /// See `SideRequest::numbers_are_names`.
+  bool numbers_are_names = false;
 };
 
 using TextOfRow = std::function<std::string(int64_t row)>;

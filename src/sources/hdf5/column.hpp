@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <deque>
+#include "sources/common/file_watch.hpp"
 #include "sources/common/open_files.hpp"
 #include "sources/hdf5/shard_index.hpp"
 
@@ -21,7 +22,10 @@ class Column {
 
   /// A row of several inputs holds them end to end.
   Column(std::shared_ptr<const ShardIndex> index, Side side, const Schema& schema,
-         Classes classes = {});
+         const Classes& classes = {});
+
+  /// Makes each read throw InputError if its file has changed since it was indexed.
+  void watch_files() { watch_ = std::make_unique<FileWatch>(); }
 
   const ShardIndex& index() const { return *index_; }
   int64_t row_bytes() const { return row_bytes_; }
@@ -44,17 +48,23 @@ class Column {
 
  private:
   /// One for each field.
-  using Arrays = std::deque<Hdf5Array>;
+  using Arrays = std::deque<DecodedArray>;
 
   std::shared_ptr<const Arrays> open(const Shard& shard) const;
-  std::vector<int64_t> number_labels(const Hdf5Array& array, const Shard& shard, Range rows) const;
+  /// Runs `read`. A changed file explains whatever that throws.
+  void watching(const Shard& shard, const std::function<void()>& read) const;
+  void read_unwatched(const Shard& shard, Range rows, std::span<std::byte> into) const;
+  std::vector<int64_t> number_labels(const DecodedArray& array, Range rows) const;
 
   std::shared_ptr<const ShardIndex> index_;
   Side side_;
   std::vector<Field> fields_;
   std::span<const ArrayInfo> stored_;
   int64_t row_bytes_;
-  Classes classes_;
+  int64_t classes_;
+  std::unordered_map<std::string, int64_t> class_numbers_;
+  /// Null unless it is streamed.
+  std::unique_ptr<FileWatch> watch_;
   mutable OpenFiles<Arrays> open_{16};
 };
 

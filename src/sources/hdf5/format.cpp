@@ -1,11 +1,13 @@
 #include <fmt/format.h>
 
 #include "base/phase.hpp"
+#include "base/text.hpp"
 #include "data/data_identity.hpp"
 #include "io/file_system.hpp"
 #include "sources/hdf5/column.hpp"
 #include "sources/hdf5/memory_source.hpp"
 #include "sources/hdf5/shard_index.hpp"
+#include "sources/hdf5/sorted_data.hpp"
 #include "sources/hdf5/streaming_source.hpp"
 
 namespace stint {
@@ -23,6 +25,52 @@ std::string float_digest(const Source& source, Range rows) {
   return fmt::format("{:016x}", digest.short_form());
 }
 
+/// The first launch decides, since the order of the samples follows from it.
+void choose_pieces(const World& world, const SideRequest& request, const Column& inputs,
+                   const Column& targets, const StreamPlan& plan, DataSide& side) {
+  if (request.is_validation || !request.run.shuffles) return;
+  const bool is_new = !request.earlier.is_object();
+  Mixing mixing;
+  if (is_new || request.from_release) {
+    world.all().agree_patiently([&] {
+      if (world.all().is_root())
+        mixing = plan_mixing(inputs, targets, side.schema, side.blocks, plan);
+      if (is_new && mixing.is_too_slow())
+        throw InputError(request.path + " cannot be streamed: " + mixing.advice());
+    });
+  }
+  if (mixing.reads_per_chunk > 1 && is_new) side.notes.push_back(mixing.advice());
+  if (mixing.piece_rows > 0 && !is_new)
+    side.upgrades.emplace_back(
+        "it keeps its order, which mixes these sorted rows poorly; a new run would mix them");
+  side.piece_rows = is_new ? -world.all().min(-mixing.piece_rows)
+                           : request.earlier.value("piece_rows", int64_t{0});
+  if (side.piece_rows == 0) return;
+  side.identity["piece_rows"] = side.piece_rows;
+  side.notes.push_back(
+      fmt::format("neighbouring rows have like targets, so they are shuffled in pieces of {}",
+                  counted(side.piece_rows, "row")));
+}
+
+/// `stint pack` writes this list.
+std::vector<std::string> read_class_list(const ShardIndex& index) {
+  const Path list = index.shards.front().path.parent_path() / "classes.txt";
+  if (index.target.name != "targets" || !is_plain_file(list)) return {};
+  std::vector<std::string> names =
+      split(without_byte_order_mark(posix_file_system().read_text(list, int64_t{64} << 20U)), '\n');
+  std::erase(names, "");
+  return names;
+}
+
+std::string note_on_datasets(const ShardIndex& index) {
+  const bool is_decoded =
+      index.is_packed() && !index.input_rule.is_raw && !index.input_rule.keeps_packing;
+  return fmt::format("inputs '{}'{}{}, with {}{}", index.input_names(),
+                     index.has_targets ? fmt::format(" and targets '{}'", index.target.name) : "",
+                     index.one_hot_axis ? ", which are one-hot" : "", index.axis_text(),
+                     is_decoded ? ", unpacked by their attributes" : "");
+}
+
 void open_shards(const World& world, const SideRequest& request,
                  const std::shared_ptr<const ShardIndex>& index, DataSide& side,
                  const Classes& classes, const std::optional<StreamPlan>& plan) {
@@ -36,21 +84,27 @@ void open_shards(const World& world, const SideRequest& request,
   if (!plan) {
     const auto source =
         std::make_shared<MemorySource>(world, *inputs, *targets, side.schema, request.poll);
-    for (size_t i = 0; i < shards.size(); ++i)
-      shards[i]["digest"] = fmt::format("{:016x}", source->digests()[i]);
-    const bool retyped =
-        request.earlier.is_object() && request.earlier.at("rows") != side.identity["rows"];
+    for (size_t i = 0; i < shards.size(); ++i) {
+      size_t next = 0;
+      for (const char* name : {"digest", "input_digest", "target_digest"})
+        shards[i][name] = fmt::format("{:016x}", source->digests(i)[next++]);
+    }
+    const bool retyped = request.from_release && request.earlier.is_object() &&
+                         request.earlier.at("rows") != side.identity["rows"];
     for (size_t i = 0; retyped && i < shards.size(); ++i)
       shards[i]["float_digest"] = float_digest(*source, index->shards[i].rows);
     side.source = source;
     return;
   }
   for (Json& shard : shards) shard["digest"] = Json(shard["fingerprint"]);
+  choose_pieces(world, request, *inputs, *targets, *plan, side);
+  inputs->watch_files();
+  targets->watch_files();
   const int64_t own_lanes = deal(plan->lanes, world.all().size(), world.all().rank()).size();
   side.source = std::make_shared<StreamingSource>(
       side.schema, std::move(inputs), std::move(targets), *plan,
       std::max<int64_t>(own_lanes, request.run.validates_all ? 1 : 0),
-      /*shuffled=*/!request.is_validation);
+      /*shuffled=*/!request.is_validation, side.piece_rows);
 }
 
 DataSide index_hdf5(const World& world, const SideRequest& request) {
@@ -60,16 +114,16 @@ DataSide index_hdf5(const World& world, const SideRequest& request) {
                 .schema = index->describe_rows(request.run.kind),
                 .class_names = own.names};
   side.schema.classes = own.count;
-  for (const Shard& shard : index->shards) side.file_starts.insert(shard.rows.begin);
-  if (request.first_rows) index->keep_first(side.rows);
+  for (const Shard& shard : index->shards) {
+    side.file_starts.insert(shard.rows.begin);
+    side.labels[shard.rows.begin].add(shard.labels);
+  }
+  index->keep_first(side.rows);
+  side.is_packed = index->is_packed();
+  side.notes.push_back(note_on_datasets(*index));
   side.identity = index->to_json();
   side.names = {index->input_names(), index->target.name};
-  // `stint pack` writes this list.
-  const Path list = index->shards.front().path.parent_path() / "classes.txt";
-  world.all().agree([&] {
-    if (index->target.name == "targets" && std::filesystem::is_regular_file(list))
-      side.class_list = checksum_of(*open_input(list));
-  });
+  world.all().agree([&] { side.class_list = read_class_list(*index); });
   side.open = [&world, request, index](auto&... rest) {
     open_shards(world, request, index, rest...);
   };
@@ -92,7 +146,9 @@ PackSource pack_hdf5(const World& world, const SideRequest& request) {
   const auto index = std::make_shared<ShardIndex>(index_shards(world.all(), request));
   index->keep_first(request.rows_to_use(index->rows()));
   const TensorSpec input{index->inputs[0].dtype, index->inputs[0].row_shape()};
-  const TensorSpec target{index->target.dtype, index->target.row_shape()};
+  // Only floats can show that a target is missing.
+  const TensorSpec target{index->may_lack_targets() ? DType::kFloat32 : index->target.dtype,
+                          index->target.row_shape()};
   const std::vector<std::string> names = index->classes().names;
   const auto read = [=](const TakeRows& take) {
     const Schema schema{{{"inputs", input}, {"targets", target}}};
@@ -109,7 +165,7 @@ PackSource pack_hdf5(const World& world, const SideRequest& request) {
       }
     }
   };
-  return {index->rows(), input, target, names, read};
+  return {index->rows(), input, target, names, read, index->may_lack_targets()};
 }
 
 }  // namespace stint

@@ -35,16 +35,6 @@ bool fetch(hid_t dataset, const Shape& corner, size_t most, std::vector<std::byt
 #endif
 }
 
-/// Moves `tile` to the next chunk that touches `box`. Returns false after the last.
-bool next_tile(Box& tile, const Box& box) {
-  for (size_t axis = tile.start.size(); axis-- > 0;) {
-    tile.start[axis] += tile.size[axis];
-    if (tile.start[axis] < box.start[axis] + box.size[axis]) return true;
-    tile.start[axis] = box.start[axis] - (box.start[axis] % tile.size[axis]);
-  }
-  return false;
-}
-
 }  // namespace
 
 bool read_through_raw_chunks(hid_t dataset, const Shape& chunk, size_t element_size, const Box& box,
@@ -53,9 +43,7 @@ bool read_through_raw_chunks(hid_t dataset, const Shape& chunk, size_t element_s
   const std::vector<H5Z_filter_t> filters = undoable_filters(dataset);
   if (filters.empty()) return false;
   const size_t chunk_bytes = element_count(chunk) * element_size;
-  Box tile{box.start, chunk};
-  for (size_t axis = 0; axis < chunk.size(); ++axis)
-    tile.start[axis] -= tile.start[axis] % chunk[axis];
+  Box tile = first_tile(box, chunk);
   std::vector<std::byte> values;
   std::vector<std::byte> scratch;
   do {

@@ -12,6 +12,7 @@
 #include <utility>
 
 extern "C" {
+#include <dlfcn.h>
 #include <lzf.h>
 }
 
@@ -89,10 +90,12 @@ void register_filters() {
   const H5Z_class2_t lzf{H5Z_CLASS_T_VERS, kLzf, 0, 1, "lzf", nullptr, nullptr, lzf_filter};
   H5Zregister(&lzf);
   // The search stops at a folder that is missing, so this one goes ahead of the library's default.
-  // In a wheel it is relative to the program.
+  // In a wheel it is relative to this library.
   const std::filesystem::path folder = STINT_HDF5_PLUGINS;
   if (folder.empty()) return;
-  H5PLprepend((std::filesystem::read_symlink("/proc/self/exe").parent_path() / folder).c_str());
+  Dl_info core{};
+  ::dladdr(reinterpret_cast<void*>(&register_filters), &core);
+  H5PLprepend((std::filesystem::absolute(core.dli_fname).parent_path() / folder).c_str());
 }
 
 std::vector<H5Z_filter_t> filters_of(hid_t creation_properties) {

@@ -2,6 +2,7 @@
 
 #include <hdf5.h>
 
+#include <functional>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -37,16 +38,19 @@ class Hdf5Handle {
   hid_t id_;
 };
 
+/// Runs `work` again if storage has failed under any call of the library in it, since the library's
+/// answer may then have passed for a missing dataset or attribute.
+void reading_hdf5(const std::string& path, const std::function<void()>& work);
+
 /// The innermost message of this thread's last failed HDF5 call.
 std::string hdf5_failure();
 
 /// If it fails, the handle is invalid and `cause` says why.
 Hdf5Handle open_for_reading(const std::string& path, std::string* cause = nullptr);
 
-hid_t native_type(DType dtype);
+/// Throws InputError if it fails.
+Hdf5Handle open_file(const std::string& path);
 
-/// Names a source of a virtual dataset that cannot be opened. The library would read zeros there.
-/// Nothing if all can, or if the dataset is not virtual.
-std::optional<std::string> missing_virtual_source(hid_t dataset);
+hid_t native_type(DType dtype);
 
 }  // namespace stint

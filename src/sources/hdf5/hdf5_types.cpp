@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sources/hdf5/hdf5_attributes.hpp"
 #include "sources/hdf5/hdf5_filters.hpp"
 
 namespace stint {
@@ -40,7 +41,8 @@ std::vector<std::string> fields_of(hid_t dataset) {
 }
 
 std::optional<ElementType> ElementType::of(hid_t dataset, const std::string& field) {
-  if (shape_of(Hdf5Handle(H5Dget_space(dataset)).get()).empty()) return std::nullopt;
+  if (H5Sget_simple_extent_type(Hdf5Handle(H5Dget_space(dataset)).get()) == H5S_NULL)
+    return std::nullopt;
   ElementType element;
   element.field_ = field;
   Hdf5Handle& type = element.leaf_ = Hdf5Handle(H5Dget_type(dataset));
@@ -89,6 +91,8 @@ ArrayInfo ElementType::describe(hid_t dataset, std::string name) const {
   const size_t sign_bytes =
       H5Tget_class(leaf()) == H5T_INTEGER && H5Tget_sign(leaf()) != H5T_SGN_NONE ? 0 : 1;
   info.is_wide = info.dtype == DType::kInt64 && H5Tget_size(leaf()) + sign_bytes > sizeof(int32_t);
+  if (field_.empty() && !info.is_text) info.packing = packing_of(dataset, leaf());
+  info.is_from_matlab = H5Aexists(dataset, "MATLAB_class") > 0;
   return info;
 }
 

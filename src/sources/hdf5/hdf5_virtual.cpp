@@ -2,8 +2,12 @@
 #include <filesystem>
 #include <vector>
 
+#include <map>
 #include "base/environment.hpp"
 #include "sources/hdf5/hdf5_handle.hpp"
+
+#include "io/file_system.hpp"
+#include "sources/hdf5/hdf5_virtual.hpp"
 
 namespace stint {
 namespace {
@@ -33,39 +37,79 @@ std::vector<fs::path> places_for(const fs::path& source, const fs::path& own_fil
   return places;
 }
 
-std::optional<std::string> find_missing(hid_t dataset, int depth) {
-  constexpr int kDeepest = 8;
-  const Hdf5Handle creation(H5Dget_create_plist(dataset));
-  size_t count = 0;
-  if (H5Pget_layout(creation.get()) != H5D_VIRTUAL) return std::nullopt;
-  if (depth > kDeepest) return "a loop of virtual datasets";
-  H5Pget_virtual_count(creation.get(), &count);
-  const std::string own_file =
-      text_from([&](char* to, size_t size) { return H5Fget_name(dataset, to, size); });
-  for (size_t i = 0; i < count; ++i) {
-    const std::string file_name = text_from([&](char* to, size_t size) {
-      return H5Pget_virtual_filename(creation.get(), i, to, size);
-    });
-    const std::string name = text_from([&](char* to, size_t size) {
-      return H5Pget_virtual_dsetname(creation.get(), i, to, size);
-    });
-    // A numbered series of sources ends where its files do, so none of them can be missing.
-    if ((file_name + name).find("%b") != std::string::npos) continue;
-    Hdf5Handle file;
-    for (const fs::path& place : places_for(file_name, own_file)) {
-      if (!file.valid()) file = open_for_reading(place);
-    }
-    const Hdf5Handle source(H5Dopen2(file.get(), name.c_str(), H5P_DEFAULT));
-    if (!source.valid()) return std::string("'").append(name).append("' in ").append(file_name);
-    if (auto deeper = find_missing(source.get(), depth + 1)) return deeper;
-  }
-  return std::nullopt;
+/// Nothing unless the selection is one box.
+std::optional<Box> selected_box(hid_t space) {
+  const int rank = std::max(0, H5Sget_simple_extent_ndims(space));
+  std::vector<hsize_t> first(rank);
+  std::vector<hsize_t> last(rank);
+  const hssize_t count = H5Sget_select_npoints(space);
+  if (count <= 0 || H5Sget_select_bounds(space, first.data(), last.data()) < 0) return std::nullopt;
+  Box box{{first.begin(), first.end()}, {}};
+  for (int axis = 0; axis < rank; ++axis)
+    box.size.push_back(static_cast<int64_t>(last[axis] - first[axis] + 1));
+  return element_count(box.size) == count ? std::optional(box) : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<std::string> missing_virtual_source(hid_t dataset) {
-  return find_missing(dataset, 0);
+std::optional<VirtualLayout> virtual_layout_of(hid_t dataset) {
+  const Hdf5Handle creation(H5Dget_create_plist(dataset));
+  if (H5Pget_layout(creation.get()) != H5D_VIRTUAL) return std::nullopt;
+  size_t count = 0;
+  H5Pget_virtual_count(creation.get(), &count);
+  VirtualLayout layout;
+  for (size_t i = 0; i < count; ++i) {
+    const auto name_by = [&](auto get) {
+      return text_from([&](char* to, size_t size) { return get(creation.get(), i, to, size); });
+    };
+    Mapping mapping{{}, name_by(H5Pget_virtual_filename), name_by(H5Pget_virtual_dsetname), {}};
+    const Hdf5Handle own(H5Pget_virtual_vspace(creation.get(), i));
+    const Hdf5Handle source(H5Pget_virtual_srcspace(creation.get(), i));
+    const hssize_t values = H5Sget_select_npoints(own.get());
+    layout.mapped = values < 0 || layout.mapped < 0 ? -1 : layout.mapped + values;
+    if (values == 0) continue;
+    const bool is_whole = H5Sget_select_type(source.get()) == H5S_SEL_ALL;
+    if (!is_whole) mapping.source_box = selected_box(source.get());
+    const std::optional<Box> box = selected_box(own.get());
+    layout.is_plain &= box && (is_whole || mapping.source_box) &&
+                       (mapping.file + mapping.dataset).find('%') == std::string::npos;
+    mapping.box = box.value_or(Box());
+    // A numbered series of sources ends where its files do, so none of them can be missing.
+    if ((mapping.file + mapping.dataset).find("%b") == std::string::npos)
+      layout.mappings.push_back(std::move(mapping));
+  }
+  return layout;
+}
+
+Path find_virtual_source(const Mapping& mapping, const Path& own_file) {
+  for (const fs::path& place : places_for(mapping.file, own_file)) {
+    bool is_there = false;
+    refusal_of([&] { is_there = is_plain_file(place); });
+    if (is_there) return place;
+  }
+  return {};
+}
+
+std::optional<Range> unmapped_rows(const VirtualLayout& layout, const Shape& shape, size_t axis) {
+  if (!layout.is_plain || shape.empty() || shape[axis] == 0) {
+    const bool lacks = layout.mapped >= 0 && layout.mapped < element_count(shape);
+    return lacks ? std::optional(Range{0, shape.empty() ? 1 : shape[axis]}) : std::nullopt;
+  }
+  // By row: how many more of its values are mapped than of the row before.
+  std::map<int64_t, int64_t> steps{{0, 0}, {shape[axis], 0}};
+  for (const Mapping& mapping : layout.mappings) {
+    const Box& box = mapping.box;
+    const int64_t per_row = element_count(box.size) / box.size[axis];
+    steps[box.start[axis]] += per_row;
+    steps[box.start[axis] + box.size[axis]] -= per_row;
+  }
+  int64_t mapped = 0;
+  for (auto step = steps.begin(); step->first < shape[axis]; ++step) {
+    mapped += step->second;
+    if (mapped < element_count(shape) / shape[axis])
+      return Range{step->first, std::next(step)->first};
+  }
+  return std::nullopt;
 }
 
 }  // namespace stint

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <cmath>
 #include "sources/hdf5/hdf5_handle.hpp"
 #include "stint/base/error.hpp"
 
@@ -26,6 +27,13 @@ bool write_dataset(hid_t file, const RowsToWrite& dataset) {
   const hid_t type = native_type(dataset.row.dtype);
   const Hdf5Handle stored(H5Dcreate2(file, dataset.name.c_str(), type, space.get(), H5P_DEFAULT,
                                      creation.get(), H5P_DEFAULT));
+  if (dataset.may_lack_values) {
+    const float missing = NAN;
+    const Hdf5Handle one(H5Screate(H5S_SCALAR));
+    const Hdf5Handle attribute(H5Acreate2(stored.get(), "_FillValue", H5T_NATIVE_FLOAT, one.get(),
+                                          H5P_DEFAULT, H5P_DEFAULT));
+    if (H5Awrite(attribute.get(), H5T_NATIVE_FLOAT, &missing) < 0) return false;
+  }
   return stored.valid() &&
          H5Dwrite(stored.get(), type, H5S_ALL, H5S_ALL, H5P_DEFAULT, dataset.values.data()) >= 0;
 }

@@ -12,6 +12,8 @@ struct RowsToWrite {
   std::string name;
   TensorSpec row;
   Bytes values;
+  /// Whether NaN is declared as `_FillValue`.
+  bool may_lack_values = false;
 };
 
 /// Writes a new file whose datasets have gzip chunks of about 64 KiB of whole rows. Equal values

@@ -5,6 +5,7 @@
 #include "sources/common/class_balance.hpp"
 #include "sources/hdf5/column.hpp"
 #include "sources/hdf5/shard_index.hpp"
+#include "sources/hdf5/sorted_data.hpp"
 #include "sources/transform/pipeline.hpp"
 
 namespace stint {
@@ -21,7 +22,7 @@ void print_datasets(const Path& file) {
 }
 
 void print_class_balance(const Column& labels, const Classes& classes) {
-  ClassBalance balance;
+  ClassBalance balance(labels.index().target_rule.missing_target.value_or(-1));
   for (const Shard& shard : labels.index().shards) {
     for (const Range piece :
          reading_pieces(shard.rows.size(), labels.chunk_rows(shard), labels.row_bytes())) {
@@ -33,7 +34,8 @@ void print_class_balance(const Column& labels, const Classes& classes) {
   balance.print(classes, std::ssize(labels.index().shards));
 }
 
-void print_reading(const DataRequest& run, const Column& inputs, const Column& targets) {
+void print_reading(const DataRequest& run, const Schema& schema, const Column& inputs,
+                   const Column& targets) {
   const StreamPlan plan{run.config.memory_budget, run.lanes,
                         inputs.row_bytes() + targets.row_bytes()};
   const int64_t bytes = inputs.index().rows() * plan.row_bytes;
@@ -44,8 +46,10 @@ void print_reading(const DataRequest& run, const Column& inputs, const Column& t
                                    counted(plan.lanes, "lane"))
                      : "held in memory, once per node",
              size_text(plan.budget));
-  if (const auto warning = streams ? plan.warning(blocks) : std::nullopt)
-    fmt::print("Warning: {}.\n", *warning);
+  if (const Mixing mixing = streams ? plan_mixing(inputs, targets, schema, blocks, plan) : Mixing();
+      mixing.reads_per_chunk > 1)
+    fmt::print("{}: {}.\n", mixing.is_too_slow() ? "`stint train` would refuse it" : "Warning",
+               mixing.advice());
   const ArrayInfo& info = inputs.index().inputs[0];
   if (!info.chunk.empty() &&
       element_count(info.chunk) < info.chunk_rows() * element_count(info.row_shape()) / 2) {
@@ -59,24 +63,24 @@ void print_reading(const DataRequest& run, const Column& inputs, const Column& t
 void print_use(const World& world, const SideRequest& request) {
   const DataConfig& data = request.run.config;
   const TargetKind kind = request.run.kind;
-  const auto index = std::make_shared<const ShardIndex>(index_shards(world.all(), request));
+  const auto index = std::make_shared<ShardIndex>(index_shards(world.all(), request));
+  index->keep_first(index->rows());
   const Schema schema = index->describe_rows(kind);
   const Classes classes = index->classes();
-  fmt::print("\n{}, with samples on the {} axis\ninputs:  {} as {}{}\ntargets: {} as {}\n",
-             counted(index->rows(), "row"), index->inputs[0].samples_last ? "last" : "first",
-             printable(index->input_names()), schema.inputs_text(),
-             schema.input().dtype == DType::kUInt8 ? ", divided by 255" : "",
-             printable(index->target.name),
-             kind == TargetKind::kClass ? "classes" : schema.target().text());
+  fmt::print(
+      "\n{}, with {}\ninputs:  {} as {}{}\ntargets: {} as {}\n", counted(index->rows(), "row"),
+      index->axis_text(), printable(index->input_names()), schema.inputs_text(),
+      schema.input().dtype == DType::kUInt8 ? ", divided by 255 unless they are all 0 or 1" : "",
+      printable(index->target.name),
+      kind == TargetKind::kClass ? "classes" : schema.target().text());
   const Column inputs(index, Column::Side::kInput, schema);
   const Column targets(index, Column::Side::kTarget, schema, classes);
   if (kind == TargetKind::kClass) print_class_balance(targets, classes);
-  print_reading(request.run, inputs, targets);
+  print_reading(request.run, schema, inputs, targets);
   const TransformList transforms = parse_transforms(data.transforms);
   const Channels channels = guess_channels(data.channels, schema.input(), transforms);
   if (!data.transforms.empty() || channels == Channels::kLast)
-    fmt::print("{}\n",
-               Pipeline(transforms, channels, schema.input(), schema.target()).result_text());
+    fmt::print("{}\n", Pipeline(transforms, channels, schema).result_text());
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/log.hpp"
+#include "data/data_identity.hpp"
 
 namespace stint {
 
@@ -15,7 +16,7 @@ MemorySource::MemorySource(const World& world, const Column& inputs, const Colum
       input_bytes_(inputs.row_bytes()),
       target_bytes_(targets.row_bytes()),
       memory_(world.node(), size_ * (input_bytes_ + target_bytes_)),
-      digests_(inputs.index().shards.size()) {
+      digests_(3 * inputs.index().shards.size()) {
   if (world.all().any(!memory_.shared() && world.node().size() > 1)) {
     log::warn("the ranks of a node cannot share memory, so each holds its own copy of the data");
   }
@@ -42,8 +43,12 @@ MemorySource::MemorySource(const World& world, const Column& inputs, const Colum
   for (size_t i = own; i < shards.size(); i += sharers) {
     Checksum digest;
     digest.add(input_rows(shards[i].rows));
+    digests_[(3 * i) + 1] = digest.short_form();
     digest.add(target_rows(shards[i].rows));
-    digests_[i] = digest.short_form();
+    digests_[3 * i] = digest.short_form();
+    Checksum of_targets;
+    add_as_floats(of_targets, schema.target().dtype, target_rows(shards[i].rows));
+    digests_[(3 * i) + 2] = of_targets.short_form();
   }
   world.node().merge_bits(digests_);
   check_nodes_agree(world, inputs.index());
@@ -57,7 +62,7 @@ void MemorySource::check_nodes_agree(const World& world, const ShardIndex& index
     const auto own = std::ranges::mismatch(digests_, merged).in1;
     if (own == digests_.end()) return;
     throw InputError(fmt::format("{} differs between nodes: copy the data again",
-                                 index.shards[own - digests_.begin()].path.string()));
+                                 index.shards[(own - digests_.begin()) / 3].path.string()));
   });
 }
 
@@ -75,8 +80,15 @@ void MemorySource::read(int64_t row, FieldBuffers into) const {
 }
 
 StoredSample MemorySource::open(int64_t row) const {
-  return {schema_.input().shape, parts_of(schema_.input().shape, input_rows({row, row + 1})),
-          parts_of(schema_.target().shape, target_rows({row, row + 1}))};
+  StoredSample sample;
+  Bytes inputs = input_rows({row, row + 1});
+  for (const Field& field : schema_.inputs()) {
+    sample.push_back({field.spec, parts_of(field.spec.shape, inputs.first(field.spec.bytes()))});
+    inputs = inputs.subspan(field.spec.bytes());
+  }
+  sample.push_back(
+      {schema_.target(), parts_of(schema_.target().shape, target_rows({row, row + 1}))});
+  return sample;
 }
 
 }  // namespace stint

@@ -18,8 +18,10 @@ class MemorySource final : public Source {
   void read(int64_t row, FieldBuffers into) const override;
   StoredSample open(int64_t row) const override;
 
-  /// A hash of each shard's values.
-  const std::vector<uint64_t>& digests() const { return digests_; }
+  /// Hashes of a shard's values: of all, of its inputs, and of its targets.
+  std::span<const uint64_t, 3> digests(size_t shard) const {
+    return std::span(digests_).subspan(3 * shard).first<3>();
+  }
 
  private:
   std::span<std::byte> input_rows(Range rows) const;

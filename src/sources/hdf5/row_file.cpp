@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include "sources/hdf5/hdf5_attributes.hpp"
 #include "sources/hdf5/hdf5_handle.hpp"
 #include "stint/base/error.hpp"
 
@@ -49,25 +50,30 @@ bool add_texts(hid_t file, const std::string& name, const std::vector<std::strin
   return add_contiguous(file, name, text_type(width).get(), std::ssize(texts), {}, padded.data());
 }
 
-bool add_identity(hid_t file, const std::string& identity) {
-  const Hdf5Handle type = text_type(identity.size());
+bool add_attribute(hid_t file, const char* name, hid_t type, const void* value) {
   const Hdf5Handle space(H5Screate(H5S_SCALAR));
-  const Hdf5Handle attribute(
-      H5Acreate2(file, kIdentityAttribute, type.get(), space.get(), H5P_DEFAULT, H5P_DEFAULT));
-  return attribute.valid() && H5Awrite(attribute.get(), type.get(), identity.data()) >= 0;
+  const Hdf5Handle attribute(H5Acreate2(file, name, type, space.get(), H5P_DEFAULT, H5P_DEFAULT));
+  return attribute.valid() && H5Awrite(attribute.get(), type, value) >= 0;
+}
+
+bool add_attributes(hid_t file, const std::string& identity, const RowFileLayout& layout) {
+  return add_attribute(file, kIdentityAttribute, text_type(identity.size()).get(),
+                       identity.data()) &&
+         add_attribute(file, "run", text_type(layout.run.size()).get(), layout.run.data()) &&
+         (!layout.step || add_attribute(file, "step", H5T_NATIVE_INT64, &*layout.step));
 }
 
 }  // namespace
 
 void RowFile::create(const Path& path, const std::string& identity, const RowFileLayout& layout) {
-  {
+  reading_hdf5(path, [&] {
     const auto lock = lock_hdf5();
     const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
     H5Pset_file_locking(access.get(), false, true);
     const Hdf5Handle creation(H5Pcreate(H5P_FILE_CREATE));
     H5Pset_obj_track_times(creation.get(), false);
     const Hdf5Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation.get(), access.get()));
-    bool made = file.valid() && add_identity(file.get(), identity);
+    bool made = file.valid() && add_attributes(file.get(), identity, layout);
     for (const auto& [name, texts] : layout.texts)
       made = made && add_texts(file.get(), name, texts);
     if (made && !layout.source_rows.empty())
@@ -77,36 +83,35 @@ void RowFile::create(const Path& path, const std::string& identity, const RowFil
       made = made && add_contiguous(file.get(), name, native_type(row.dtype), layout.rows,
                                     row.shape, nullptr);
     if (!made || H5Fflush(file.get(), H5F_SCOPE_LOCAL) < 0) fail_to_write(path, hdf5_failure());
-  }
+  });
   RowFile(path, {}).sync();
 }
 
 std::string RowFile::identity_in(const Path& path) {
-  constexpr size_t kLongest = 256;
   const auto lock = lock_hdf5();
-  if (!std::filesystem::is_regular_file(path)) return "";
-  const Hdf5Handle file = open_for_reading(path);
-  const Hdf5Handle attribute(H5Aopen(file.get(), kIdentityAttribute, H5P_DEFAULT));
-  const Hdf5Handle space(H5Aget_space(attribute.get()));
-  std::string text(kLongest, '\0');
-  if (H5Sget_simple_extent_npoints(space.get()) != 1 ||
-      H5Aread(attribute.get(), text_type(kLongest).get(), text.data()) < 0) {
-    return "";
-  }
-  return text.substr(0, text.find('\0'));
+  if (!is_plain_file(path)) return "";
+  std::string identity;
+  reading_hdf5(
+      path, [&] { identity = text_attribute(open_for_reading(path).get(), kIdentityAttribute); });
+  return identity;
 }
 
 RowFile::RowFile(Path path, const std::vector<RowColumn>& columns) : path_(std::move(path)) {
   const auto lock = lock_hdf5();
-  const Hdf5Handle file = open_for_reading(path_);
-  for (const auto& [name, row] : columns) {
-    const haddr_t offset =
-        H5Dget_offset(Hdf5Handle(H5Dopen2(file.get(), name.c_str(), H5P_DEFAULT)).get());
-    if (offset == HADDR_UNDEF) fail_to_write(path_, "it has no dataset " + name);
-    places_.push_back({static_cast<int64_t>(offset), row.bytes()});
-  }
-  file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CLOEXEC));
-  if (!file_.valid()) fail_to_write(path_, std::generic_category().message(errno));
+  reading_hdf5(path_, [&] {
+    places_.clear();
+    const Hdf5Handle file = open_for_reading(path_);
+    for (const auto& [name, row] : columns) {
+      const haddr_t offset =
+          H5Dget_offset(Hdf5Handle(H5Dopen2(file.get(), name.c_str(), H5P_DEFAULT)).get());
+      if (offset == HADDR_UNDEF) fail_to_write(path_, "it has no dataset " + name);
+      places_.push_back({static_cast<int64_t>(offset), row.bytes()});
+    }
+  });
+  with_retries([&] {
+    file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!file_.valid()) fail_with(errno, "write", path_);
+  });
 }
 
 void RowFile::write(Range rows, Bytes bytes) const {
@@ -115,7 +120,7 @@ void RowFile::write(Range rows, Bytes bytes) const {
       const ssize_t written =
           ::pwrite(file_.get(), bytes.data(), (rows.end * row_bytes) - at, offset + at);
       if (written < 0 && errno == EINTR) continue;
-      if (written < 0) fail_to_write(path_, std::generic_category().message(errno));
+      if (written < 0) fail_with(errno, "write", path_);
       at += written;
       bytes = bytes.subspan(written);
     }
@@ -123,7 +128,7 @@ void RowFile::write(Range rows, Bytes bytes) const {
 }
 
 void RowFile::sync() const {
-  if (::fsync(file_.get()) != 0) fail_to_write(path_, std::generic_category().message(errno));
+  if (::fsync(file_.get()) != 0) fail_with(errno, "write", path_);
 }
 
 }  // namespace stint

@@ -23,6 +23,9 @@ struct RowFileLayout {
   std::map<std::string, std::vector<std::string>> texts = {};
   /// Unless it is empty, the dataset `rows`.
   std::vector<int64_t> source_rows = {};
+  /// Attributes of the file: where the weights are from, and any step that they were saved at.
+  std::string run = {};
+  std::optional<int64_t> step = std::nullopt;
 };
 
 /// An HDF5 file whose datasets are laid out at once and filled later. The rows are written past the

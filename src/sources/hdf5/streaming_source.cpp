@@ -25,10 +25,11 @@ int64_t cached_rows(const StreamPlan& plan, const Column& major, bool shuffled) 
 
 StreamingSource::StreamingSource(Schema schema, std::unique_ptr<const Column> inputs,
                                  std::unique_ptr<const Column> targets, const StreamPlan& plan,
-                                 int64_t own_lanes, bool shuffled)
+                                 int64_t own_lanes, bool shuffled, int64_t piece_rows)
     : Source(inputs->index().rows(), std::move(schema)),
       inputs_(std::move(inputs)),
       targets_(std::move(targets)),
+      piece_rows_(piece_rows),
       major_(major_column(*inputs_, *targets_)),
       minor_(&major_ == inputs_.get() ? *targets_ : *inputs_),
       blocks_(own_lanes * cached_rows(plan, major_, shuffled) *
@@ -43,14 +44,15 @@ void StreamingSource::read(int64_t row, FieldBuffers into) const {
 }
 
 StoredSample StreamingSource::open(int64_t row) const {
-  if (major_.row_bytes() < kWorthwhileBytes) return Source::open(row);
+  if (major_.row_bytes() < kWorthwhileBytes || schema_.inputs().size() > 1)
+    return Source::open(row);
   const auto parts = [&](const Column& column, const Shape& shape) {
     return [this, row, &column, &shape](const Box& part, std::span<std::byte> into) {
       read_part(column, shape, row, part, into);
     };
   };
-  return {schema_.input().shape, parts(*inputs_, schema_.input().shape),
-          parts(*targets_, schema_.target().shape)};
+  return {{schema_.input(), parts(*inputs_, schema_.input().shape)},
+          {schema_.target(), parts(*targets_, schema_.target().shape)}};
 }
 
 void StreamingSource::read_part(const Column& column, const Shape& shape, int64_t row,
@@ -67,7 +69,11 @@ void StreamingSource::read_part(const Column& column, const Shape& shape, int64_
 
 void StreamingSource::with_row(int64_t row, const std::function<void(Bytes, Bytes)>& use) const {
   const Shard& shard = major_.index().shard_of(row);
-  const Range rows = block_around(major_, shard, row - shard.rows.begin);
+  Range rows = block_around(major_, shard, row - shard.rows.begin);
+  if (piece_rows_ > 0) {
+    rows.begin += (row - shard.rows.begin - rows.begin) / piece_rows_ * piece_rows_;
+    rows.end = std::min(rows.end, rows.begin + piece_rows_);
+  }
   const int64_t major_bytes = rows.size() * major_.row_bytes();
   const auto load = [&](std::span<std::byte> block) {
     major_.read(shard, rows, block.first(major_bytes));

@@ -11,10 +11,11 @@ namespace stint {
 /// Shards that are larger than memory. It is fast only if rows are asked for in a StreamOrder.
 class StreamingSource final : public Source {
  public:
-  /// `shuffled` says whether its lanes read in windows, or one block after another.
+  /// `shuffled` says whether its lanes read in windows, or one block after another. If
+  /// `piece_rows` is above 0, blocks are read and kept in pieces of that many rows.
   StreamingSource(Schema schema, std::unique_ptr<const Column> inputs,
                   std::unique_ptr<const Column> targets, const StreamPlan& plan, int64_t own_lanes,
-                  bool shuffled);
+                  bool shuffled, int64_t piece_rows);
 
   void read(int64_t row, FieldBuffers into) const override;
 
@@ -30,6 +31,7 @@ class StreamingSource final : public Source {
 
   std::unique_ptr<const Column> inputs_;
   std::unique_ptr<const Column> targets_;
+  int64_t piece_rows_;
   const Column& major_;
   const Column& minor_;
   /// A block is the major column's rows, then the same rows of the minor.

@@ -5,8 +5,6 @@
 
 #include "io/file_system.hpp"
 
-struct archive;
-
 namespace stint {
 
 /// Reads what a gzip, bzip2, xz or zstd file holds, piece by piece.
@@ -15,18 +13,10 @@ class Decompressor {
   /// Null if the file is not compressed.
   static std::unique_ptr<Decompressor> open(const Path& path);
 
+  virtual ~Decompressor() = default;
+
   /// Valid until the next call. Empty at the end, and nothing if the file is damaged.
-  std::optional<Bytes> next();
-
- private:
-  explicit Decompressor(Path path);
-  bool gzip_checksum_holds() const;
-
-  Path path_;
-  std::unique_ptr<archive, int (*)(archive*)> archive_;
-  /// Of the pieces so far, as gzip counts them.
-  uint32_t crc_ = 0;
-  uint32_t size_ = 0;
+  virtual std::optional<Bytes> next() = 0;
 };
 
 }  // namespace stint

@@ -16,15 +16,20 @@ Image decode_webp(Bytes encoded) {
   int height = 0;
   if (WebPGetInfo(data, encoded.size(), &width, &height) != 0) {
     Image image(height, width);
-    if (WebPDecodeRGBInto(data, encoded.size(), image.row(0), image.pixels().size(), 3 * width) !=
+    if (WebPDecodeRGBInto(data, encoded.size(), image.row(0), image.bytes().size(), 3 * width) !=
         nullptr) {
+      WebPBitstreamFeatures features{};
+      WebPGetFeatures(data, encoded.size(), &features);
+      image.is_lossy = features.format == 1;
       return image;
     }
   }
   throw BadSample("the WebP is damaged or animated");
 }
 
-int64_t pixel_count(int64_t height, int64_t width) {
+}  // namespace
+
+int64_t check_image_size(int64_t height, int64_t width) {
   if (height < 1 || width < 1 || height > kMostPixels / width) {
     throw BadSample(
         fmt::format("it is {} by {}, and an image may have from 1 to 2^27 pixels", width, height));
@@ -32,19 +37,20 @@ int64_t pixel_count(int64_t height, int64_t width) {
   return height * width;
 }
 
-}  // namespace
+Image::Image(int64_t height, int64_t width, int64_t channels, float white)
+    : spec_{white == 255 ? DType::kUInt8 : DType::kFloat32, {height, width, channels}},
+      white_(white),
+      bytes_(check_image_size(height, width) * channels * size_of(spec_.dtype)) {}
 
-Image::Image(int64_t height, int64_t width)
-    : height_(height), width_(width), pixels_(3 * pixel_count(height, width)) {}
-
-Image decode_image(Bytes encoded) {
+Image decode_image(Bytes encoded, Pixels pixels) {
   const std::string_view text(reinterpret_cast<const char*>(encoded.data()), encoded.size());
-  if (text.starts_with("\xff\xd8\xff")) return decode_jpeg(encoded);
-  if (text.starts_with("\x89PNG")) return decode_png(encoded);
+  if (text.starts_with("\xff\xd8\xff")) return decode_jpeg(encoded, pixels);
+  if (text.starts_with("\x89PNG")) return decode_png(encoded, pixels);
   if (text.starts_with("RIFF")) return decode_webp(encoded);
   if (text.starts_with("version https://git-lfs"))
     throw BadSample("it is a Git LFS pointer: run `git lfs pull`");
-  throw BadSample(text.empty() ? "it is empty" : "it is not a JPEG, PNG or WebP");
+  if (text.empty()) throw BadSample("it is empty");
+  return decode_rare_format(encoded, pixels);
 }
 
 bool has_image_extension(std::string_view name) {

@@ -19,6 +19,8 @@ struct ImageStore {
   Range rows = {};
   /// A hash of its images' names and sizes, and of a few pieces of its bytes.
   uint64_t digest = 0;
+  /// Of those pieces alone.
+  uint64_t fingerprint = 0;
 };
 
 enum class Container { kFolder, kTar, kTbl };
@@ -29,41 +31,21 @@ struct ImageIndex {
 
   int64_t rows() const { return stores.back().rows.end; }
   const ImageStore& store_of(int64_t row) const;
+  /// Within its store.
+  std::string_view own_name(int64_t row) const;
+  /// The length of the deepest folder that holds every image, in those names.
+  size_t common_folder_length() const;
   /// For messages.
   std::string name_of(int64_t row) const;
   void keep_first(int64_t rows);
 };
 
 /// Collective. Lists the images, with the archives spread over the ranks. Going through a TAR is
-/// slow, so its listing is kept in `cache_folder`, unless that is empty.
-ImageIndex index_images(const Communicator& ranks, Container format, const std::vector<Path>& paths,
-                        const MemberNames& names, const Path& cache_folder, const Poll& poll);
+/// slow, so its listing is kept in the request's index folder, unless that is empty.
+ImageIndex index_images(const Communicator& ranks, const DataFiles& files, const MemberNames& names,
+                        const std::vector<Path>& left_out, const SideRequest& request);
 
-/// Values of `--target` that say which level of folders names the classes.
-inline constexpr std::string_view kTopFolder = "top-folder";
-inline constexpr std::string_view kParentFolder = "parent-folder";
-
-struct ImageLabels {
-  Path file;
-  std::string target;
-  /// Whether images that all lie in one folder are of its class.
-  bool may_be_one_class = false;
-};
-
-/// The labels in the file if there is one, else those in the archives, else the folders' names.
-/// Throws InputError if an image has none.
-Targets label_images(const ImageIndex& index, const ImageLabels& labels,
-                     const TargetRequest& request);
-
-struct LabelledImages {
-  ImageIndex index;
-  Targets targets;
-};
-
-/// Collective. The index is cut to `--num-samples`, but all images count for the classes.
-LabelledImages find_images(const World& world, const SideRequest& request);
-
-/// See `Format`.
-void inspect_images(const World& world, const SideRequest& request);
+/// For files of one of this folder's formats.
+Container container_of(const DataFiles& files);
 
 }  // namespace stint

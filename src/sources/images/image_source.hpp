@@ -1,43 +1,55 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
-#include "comm/node_memory.hpp"
-#include "comm/world.hpp"
-#include "sources/common/open_files.hpp"
-#include "sources/images/image.hpp"
-#include "sources/images/image_index.hpp"
+#include "sources/common/targets.hpp"
+#include "sources/images/image_pairs.hpp"
+#include "sources/images/image_reader.hpp"
 
 namespace stint {
 
-/// Images, read and decoded as they are asked for, as uint8 (height, width, 3). The schema has the
-/// size of the first. One that does not decode throws BadSample.
+/// Images with a label or a row of numbers each. The schema has the size and the depth of the
+/// first.
 class ImageSource final : public LabelledSource {
  public:
-  /// Collective. Compressed TARs are unpacked into memory that the ranks of a node share, which
-  /// must be within `memory_budget`.
-  ImageSource(const World& world, ImageIndex index, Targets targets, int64_t memory_budget,
-              const Poll& poll);
+  ImageSource(std::shared_ptr<const ImageReader> reader, Targets targets);
 
   void read(int64_t row, FieldBuffers into) const override;
   StoredSample open(int64_t row) const override;
-  std::string name_of(int64_t row) const override { return index_.name_of(row); }
-
-  const ImageIndex& index() const { return index_; }
-  int64_t memory_bytes() const { return unpacked_at_.back(); }
+  std::string name_of(int64_t row) const override { return reader_->index().name_of(row); }
 
  private:
-  void unpack(const World& world, const Poll& poll);
-  std::span<std::byte> unpacked(const ImageStore& store) const;
-  Image decode(int64_t row) const;
-  Shape first_shape() const;
-
-  ImageIndex index_;
-  /// Where each store begins in `memory_`, and then the end.
-  std::vector<int64_t> unpacked_at_{0};
-  std::unique_ptr<NodeMemory> memory_;
-  mutable OpenFiles<ReadableFile> archives_;
+  std::shared_ptr<const ImageReader> reader_;
 };
+
+/// Images whose targets are pictures: (height, width) for classes, and else with the channels
+/// first.
+class PairSource final : public Source {
+ public:
+  PairSource(std::shared_ptr<const ImageReader> inputs, std::shared_ptr<const ImageReader> targets,
+             ImagePairs pairs, const SideRequest& request);
+
+  void read(int64_t row, FieldBuffers into) const override;
+  StoredSample open(int64_t row) const override;
+  std::string name_of(int64_t row) const override {
+    return inputs_->index().name_of(pairs_.rows[row].first);
+  }
+
+  const ImagePairs& pairs() const { return pairs_; }
+  StoredField open_target(int64_t row) const;
+
+ private:
+  std::shared_ptr<const ImageReader> inputs_;
+  std::shared_ptr<const ImageReader> targets_;
+  ImagePairs pairs_;
+  TargetKind kind_;
+  LabelRule rule_;
+  /// Of every target, as the first has them.
+  int64_t channels_ = 1;
+  float white_ = 0;
+};
+
+/// See `Format`.
+void inspect_images(const World& world, const SideRequest& request);
 
 }  // namespace stint

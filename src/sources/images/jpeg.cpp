@@ -27,15 +27,17 @@ class JpegDecoder {
   JpegDecoder(const JpegDecoder&) = delete;
   JpegDecoder& operator=(const JpegDecoder&) = delete;
 
-  Image decode(Bytes encoded) {
+  Image decode(Bytes encoded, Pixels pixels) {
     guarded([&] {
       jpeg_create_decompress(&info_);
       jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(encoded.data()), encoded.size());
       jpeg_read_header(&info_, TRUE);
     });
-    Image image(info_.image_height, info_.image_width);
+    const bool stays_grey = pixels == Pixels::kAsStored && info_.num_components == 1;
+    Image image(info_.image_height, info_.image_width, stays_grey ? 1 : 3);
+    image.is_lossy = true;
     const bool inks = info_.num_components == 4;
-    info_.out_color_space = inks ? JCS_CMYK : JCS_RGB;
+    info_.out_color_space = inks ? JCS_CMYK : (stays_grey ? JCS_GRAYSCALE : JCS_RGB);
     std::vector<uint8_t> ink_row(inks ? 4 * image.width() : 0);
     guarded([&] {
       jpeg_start_decompress(&info_);
@@ -87,6 +89,6 @@ class JpegDecoder {
 
 }  // namespace
 
-Image decode_jpeg(Bytes encoded) { return JpegDecoder().decode(encoded); }
+Image decode_jpeg(Bytes encoded, Pixels pixels) { return JpegDecoder().decode(encoded, pixels); }
 
 }  // namespace stint

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 
+#include <unordered_set>
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "sources/images/image.hpp"
@@ -19,26 +20,62 @@ constexpr size_t kChecksumDigits = 32;
 /// The count of entries, and `unpacked_bytes`.
 using Head = std::array<int64_t, 2>;
 
-void add_images_below(const Path& folder, std::vector<Path>& ancestors,
-                      const std::function<void(const Path&)>& add) {
-  const Path real = std::filesystem::canonical(folder);
+/// Takes a file's path, and the same with all links resolved.
+using VisitFile = std::function<void(const Path&, const Path& real)>;
+
+/// For the standard library's calls, which know an entry's type without asking for it.
+template <typename Work>
+auto with_listing_retries(const Work& work) {
+  return with_retries([&] {
+    try {
+      return work();
+    } catch (const std::filesystem::filesystem_error& error) {
+      if (is_passing(error.code().value())) throw PassingError(error.what());
+      throw InputError(error.what());
+    }
+  });
+}
+
+void visit_files_below(const Path& folder, std::vector<Path>& ancestors, const VisitFile& visit) {
+  const Path real = real_path(folder);
   if (std::ranges::count(ancestors, real) > 0)
     throw InputError(folder.string() + " links to a folder that holds it");
   ancestors.push_back(real);
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
-    if (is_hidden(name)) continue;
-    if (entry.is_directory()) {
-      add_images_below(entry.path(), ancestors, add);
-    } else if (has_image_extension(name)) {
-      add(entry.path());
-    } else if (name.ends_with(".cls")) {
-      throw InputError(
-          entry.path().string() +
-          " is a WebDataset label, which is read only from a TAR: give the TAR itself");
+  const auto entries = with_listing_retries([&] {
+    std::vector<std::tuple<std::string, bool, bool>> found;
+    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+      const std::string name = entry.path().filename();
+      if (!is_hidden(name)) found.emplace_back(name, entry.is_directory(), entry.is_symlink());
+    }
+    return found;
+  });
+  for (const auto& [name, is_directory, is_link] : entries) {
+    if (is_directory) {
+      visit_files_below(folder / name, ancestors, visit);
+    } else {
+      visit(folder / name, is_link ? real_path(folder / name) : real / name);
     }
   }
   ancestors.pop_back();
+}
+
+void visit_files(const std::vector<Path>& paths, const VisitFile& visit) {
+  for (const Path& path : paths) {
+    std::vector<Path> ancestors;
+    is_folder(path) ? visit_files_below(path, ancestors, visit) : visit(path, real_path(path));
+  }
+}
+
+/// `sidecars` has the paths of the files that may be labels.
+std::string label_beside(const Path& image, const std::unordered_set<std::string>& sidecars) {
+  if (sidecars.empty()) return "";
+  for (const char* extension : {".cls", ".json"}) {
+    for (const Path& file : {Path(image) += extension, Path(image).replace_extension(extension)}) {
+      if (!sidecars.contains(file.native()) || open_input(file)->size() > kMostLabelBytes) continue;
+      return label_in(extension, posix_file_system().read_text(file, kMostLabelBytes));
+    }
+  }
+  return "";
 }
 
 }  // namespace
@@ -86,34 +123,52 @@ bool is_hidden(std::string_view path) {
 }
 
 std::string label_in_json(std::string_view json) {
-  Json object;
-  if (failure_of([&] { object = parse_json(json); }) || !object.contains("label")) return "";
-  const Json& label = object["label"];
+  // Not in the order of insertion, which takes quadratic time for many keys.
+  const auto object =
+      nlohmann::json::parse(with_quoted_specials(json), nullptr, /*allow_exceptions=*/false);
+  if (!object.contains("label")) return "";
+  const nlohmann::json& label = object["label"];
   if (label.is_boolean()) return label.get<bool>() ? "1" : "0";
-  if (label.is_string()) return std::string(trim(label.get<std::string>()));
-  return label.is_number() ? json_text(label) : "";
+  if (label.is_number()) return label.dump();
+  return label.is_string() && label != "NaN" ? std::string(trim(label.get<std::string>())) : "";
 }
 
-Listing list_image_files(const Path& root, const std::vector<Path>& paths,
+std::string label_in(std::string_view extension, std::string_view text) {
+  return extension.ends_with("json") ? label_in_json(text)
+                                     : std::string(trim(without_byte_order_mark(text)));
+}
+
+Listing list_image_files(const Path& root, const FolderRequest& request,
                          const std::function<void()>& poll) {
-  std::vector<std::string> names;
-  const size_t root_length = (root / "").native().size();
-  const auto add = [&](const Path& path) {
+  std::unordered_set<std::string> others;
+  visit_files(request.left_out, [&](const Path& /*path*/, const Path& real) {
     poll();
-    names.push_back(path.native().substr(root_length));
-  };
-  try {
-    for (const Path& path : paths) {
-      std::vector<Path> ancestors;
-      std::filesystem::is_directory(path) ? add_images_below(path, ancestors, add) : add(path);
+    others.insert(real.native());
+  });
+  std::vector<std::string> names;
+  std::vector<std::string> shared;
+  std::unordered_set<std::string> sidecars;
+  const size_t root_length = (root / "").native().size();
+  visit_files(request.paths, [&](const Path& path, const Path& real) {
+    poll();
+    if (has_image_extension(path.native())) {
+      (others.contains(real.native()) ? shared : names)
+          .push_back(path.native().substr(root_length));
+    } else if (request.reads_labels &&
+               (path.extension() == ".cls" || path.extension() == ".json")) {
+      sidecars.insert(path.native());
     }
-  } catch (const std::filesystem::filesystem_error& error) {
-    throw InputError(error.what());
-  }
+  });
+  Listing listing;
+  listing.overlap = std::ssize(shared);
+  listing.overlaps_whole = names.empty();
+  if (names.empty()) names = std::move(shared);
   std::ranges::sort(names, natural_less);
   names.erase(std::ranges::unique(names).begin(), names.end());
-  Listing listing;
-  for (const std::string& name : names) listing.add({}, name, "");
+  for (const std::string& name : names) {
+    poll();
+    listing.add({}, name, label_beside(root / name, sidecars));
+  }
   return listing;
 }
 

@@ -10,6 +10,9 @@
 
 namespace stint {
 
+/// A larger file is no label.
+inline constexpr int64_t kMostLabelBytes = 16 << 20;
+
 /// Where an image lies in its archive, and how it is wrapped. It has no padding bytes.
 struct ImagePlace {
   /// In a compressed TAR, once that is unpacked.
@@ -42,6 +45,10 @@ class Listing {
 
   /// Above 0 for a compressed TAR, which cannot be read at an offset.
   int64_t unpacked_bytes = 0;
+  /// The images that are also in `FolderRequest::left_out`, and whether that is all. These are not
+  /// encoded.
+  int64_t overlap = 0;
+  bool overlaps_whole = false;
 
  private:
   struct Entry {
@@ -60,8 +67,20 @@ bool is_hidden(std::string_view path);
 /// The `label` of a JSON object, as text. Empty if there is none.
 std::string label_in_json(std::string_view json);
 
-/// Lists the images in and below `paths` in natural order, named relative to `root`.
-Listing list_image_files(const Path& root, const std::vector<Path>& paths,
+/// The same for a file with this extension, which is the label itself unless it is JSON.
+std::string label_in(std::string_view extension, std::string_view text);
+
+struct FolderRequest {
+  const std::vector<Path>& paths;
+  /// The images in and below these are passed over, however they are linked to, unless they are
+  /// all.
+  const std::vector<Path>& left_out;
+  /// Whether a `.cls` or `.json` file beside an image is its label.
+  bool reads_labels;
+};
+
+/// Lists the images in and below the paths in natural order, named relative to `root`.
+Listing list_image_files(const Path& root, const FolderRequest& request,
                          const std::function<void()>& poll);
 
 }  // namespace stint

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <set>
+#include <unordered_set>
 #include "base/text.hpp"
 #include "sources/images/image.hpp"
 #include "sources/images/tar_reader.hpp"
@@ -21,17 +23,20 @@ struct Member {
   bool is_image = false;
   std::string label;
 
+  std::string stem() const {
+    return stored.name.substr(0, extension.empty() ? std::string::npos : stored.name.rfind('.'));
+  }
+
   bool has(const std::string& ending) const {
     return extension.ends_with((ending.starts_with('.') ? "" : ".") + lower_case(ending));
   }
 };
 
 std::string read_label(TarReader& tar, const Member& member) {
-  constexpr int64_t kMostLabelBytes = 16 << 20;
   if (member.stored.size > kMostLabelBytes) return "";
   std::string text(member.stored.size, '\0');
   tar.read(std::as_writable_bytes(std::span(text)));
-  return member.extension.ends_with("json") ? label_in_json(text) : std::string(trim(text));
+  return label_in(member.extension, text);
 }
 
 std::vector<Member> read_members(TarReader& tar, const MemberNames& names,
@@ -48,7 +53,8 @@ std::vector<Member> read_members(TarReader& tar, const MemberNames& names,
     member.is_image =
         names.image.empty() ? has_image_extension(stored->name) : member.has(names.image);
     const bool is_label =
-        names.label.empty() ? member.has("cls") || member.has("json") : member.has(names.label);
+        !names.has_pairs &&
+        (names.label.empty() ? member.has("cls") || member.has("json") : member.has(names.label));
     // A link with no extension may be a class's folder.
     if (!member.is_image && !is_label && (stored->is_plain || !member.extension.empty())) continue;
     const auto original = by_name.find(stored->same_as);
@@ -70,60 +76,91 @@ std::vector<Member> read_members(TarReader& tar, const MemberNames& names,
   return members;
 }
 
-std::vector<std::span<const Member>> group_by_key(std::span<const Member> members) {
-  std::vector<std::span<const Member>> samples;
-  while (!members.empty()) {
-    size_t count = 1;
-    while (count < members.size() && members[count].key == members.front().key) ++count;
-    samples.push_back(members.first(count));
-    members = members.subspan(count);
+/// Finds the label of each image. TARs that were joined may use a name several times, and then the
+/// second image of that name gets the second label.
+class LabelFinder {
+ public:
+  LabelFinder(const TarReader& tar, const std::vector<Member>& members) : tar_(tar) {
+    for (const Member& member : members) {
+      if (!member.is_image && member.label.empty()) continue;
+      for (const std::string& key : std::set{member.stem(), member.key}) {
+        Sample& sample = samples_[key];
+        if (member.is_image) {
+          sample.images.insert(member.stored.name);
+        } else {
+          (member.has("json") ? sample.json : sample.plain).push_back(&member);
+        }
+      }
+    }
   }
-  return samples;
-}
 
-/// A `.cls` wins over a `.json`.
-std::string label_of(std::span<const Member> sample) {
-  std::string label;
-  for (const Member& member : sample) {
-    if (!member.is_image && (label.empty() || member.has("cls"))) label = member.label;
+  /// Call it for the images in order. A `.cls` wins over a `.json`. Empty if it has no label.
+  std::string label_of(const Member& image) {
+    const size_t earlier = seen_[image.stored.name]++;
+    for (const std::string& key : {image.stored.name, image.stem(), image.key}) {
+      const auto found = samples_.find(key);
+      if (found == samples_.end()) continue;
+      const Sample& sample = found->second;
+      const std::vector<const Member*>& labels = sample.plain.empty() ? sample.json : sample.plain;
+      if (labels.empty()) continue;
+      // Those of other images, such as `a.1.cls` and `a.2.cls` for `a.3.png`.
+      if (key == image.key && key != image.stem() &&
+          !samples_[labels.front()->stem()].images.empty() && labels.front()->stem() != key)
+        break;
+      if (sample.images.size() > 1) {
+        tar_.fail(fmt::format(
+            "has {} images in the sample '{}': name one's extension with --input, and any target "
+            "picture's with --target",
+            sample.images.size(), key));
+      }
+      used_.insert(sample.plain.begin(), sample.plain.end());
+      used_.insert(sample.json.begin(), sample.json.end());
+      return earlier < labels.size() ? labels[earlier]->label : "";
+    }
+    return "";
   }
-  return label;
-}
+
+  /// A JSON file with no image may describe the whole set, unless others are labels.
+  void check_all_used(const std::vector<Member>& members) const {
+    for (const Member& member : members) {
+      if (member.is_image || member.label.empty() || used_.contains(&member) ||
+          (used_.empty() && member.has("json")))
+        continue;
+      tar_.fail(fmt::format("has the label {}, and no image of that name", member.stored.name));
+    }
+  }
+
+ private:
+  struct Sample {
+    std::set<std::string> images;
+    std::vector<const Member*> plain;
+    std::vector<const Member*> json;
+  };
+
+  const TarReader& tar_;
+  std::unordered_map<std::string, Sample> samples_;
+  std::unordered_map<std::string, size_t> seen_;
+  std::unordered_set<const Member*> used_;
+};
 
 }  // namespace
 
 Listing list_tar(const Path& path, const MemberNames& names, const std::function<void()>& poll) {
   TarReader tar(path);
-  const bool compressed = tar.is_compressed();
   const std::vector<Member> members = read_members(tar, names, poll);
-  const auto samples = group_by_key(members);
-  const bool labelled = std::ranges::any_of(samples, [](std::span<const Member> sample) {
-    return !label_of(sample).empty() &&
-           (std::ranges::any_of(sample, &Member::is_image) || !sample[0].has("json"));
-  });
+  std::optional<LabelFinder> labels;
+  if (!std::ranges::all_of(members, &std::string::empty, &Member::label))
+    labels.emplace(tar, members);
   Listing listing;
-  for (const auto sample : samples) {
-    const auto images = std::ranges::count_if(sample, &Member::is_image);
-    const std::string label = labelled ? label_of(sample) : "";
-    if (labelled && images > 1) {
-      tar.fail(fmt::format("has {} images in the sample '{}': name one's extension with --input",
-                           images, sample[0].key));
-    }
-    if (images == 0 && !label.empty()) {
-      tar.fail(
-          fmt::format("has {} with no image next to it. If the members are out of order, make "
-                      "the TAR with `tar --sort=name`",
-                      sample[0].stored.name));
-    }
-    for (const Member& member : sample) {
-      if (!member.is_image) continue;
-      listing.add({member.stored.offset, member.stored.size}, member.stored.name, label);
-      if (compressed) {
-        listing.unpacked_bytes =
-            std::max(listing.unpacked_bytes, member.stored.offset + member.stored.size);
-      }
-    }
+  for (const Member& member : members) {
+    if (!member.is_image) continue;
+    listing.add({member.stored.offset, member.stored.size}, member.stored.name,
+                labels ? labels->label_of(member) : "");
+    if (tar.is_compressed())
+      listing.unpacked_bytes =
+          std::max(listing.unpacked_bytes, member.stored.offset + member.stored.size);
   }
+  if (labels) labels->check_all_used(members);
   return listing;
 }
 

@@ -12,14 +12,16 @@ namespace stint {
 struct MemberNames {
   std::string image;
   std::string label;
+  /// If so, all pictures are listed and no label is read: some pictures are the targets of others.
+  bool has_pairs = false;
 };
 
 /// Judges by a file's first 512 bytes.
 bool has_tar_signature(std::string_view start);
 bool is_compressed_tar(const Path& path);
 
-/// Lists a TAR, which may be compressed. If any image has a label beside it, the TAR is a
-/// WebDataset, and a sample is a run of members whose names agree up to the first dot. Throws
+/// Lists a TAR, which may be compressed. An image's label is the member, anywhere in the TAR, whose
+/// name agrees with its own up to the last dot, or else up to the first. Throws
 /// InputError, naming the file.
 Listing list_tar(const Path& path, const MemberNames& names, const std::function<void()>& poll);
 

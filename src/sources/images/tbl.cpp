@@ -146,17 +146,17 @@ Listing list_tbl(const ReadableFile& file, const std::string& name,
   return TblParser(file, name, poll).list();
 }
 
-Image decode_stored_image(const ImagePlace& place, Bytes stored) {
+Image decode_stored_image(const ImagePlace& place, Bytes stored, Pixels pixels) {
   std::vector<std::byte> unpacked;
   if (place.unpacked_size > 0) stored = unpacked = undo_lz4(stored, place.unpacked_size);
   if (place.crc >= 0 && crc16(stored) != place.crc) throw BadSample("its checksum is wrong");
-  if (place.raw_height == 0) return decode_image(stored);
+  if (place.raw_height == 0) return decode_image(stored, pixels);
   if (std::ssize(stored) != int64_t{3} * place.raw_height * place.raw_width) {
     throw BadSample(fmt::format("{} bytes are not {} by {} RGB pixels", stored.size(),
                                 place.raw_width, place.raw_height));
   }
   Image image(place.raw_height, place.raw_width);
-  std::ranges::copy(stored, std::as_writable_bytes(image.pixels()).begin());
+  std::ranges::copy(stored, image.bytes().begin());
   return image;
 }
 

@@ -18,6 +18,6 @@ Listing list_tbl(const ReadableFile& file, const std::string& name,
                  const std::function<void()>& poll);
 
 /// Undoes whatever wrapping the place names, checks the CRC, and decodes. Throws BadSample.
-Image decode_stored_image(const ImagePlace& place, Bytes stored);
+Image decode_stored_image(const ImagePlace& place, Bytes stored, Pixels pixels = Pixels::kRgb);
 
 }  // namespace stint

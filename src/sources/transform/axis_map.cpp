@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace stint {
 
@@ -79,13 +80,19 @@ void AxisMap::resize(int64_t size) {
   size_ = size;
 }
 
+bool AxisMap::is_padded(int64_t place) const {
+  const std::span<const float> weights = (*this)[place].weights;
+  return std::reduce(weights.begin(), weights.end()) < 0.999F;
+}
+
 void AxisMap::keep_nearest() {
   for (Entry& entry : table_) {
     if (entry.count == 0) continue;
     const auto weights = std::span(weights_).subspan(entry.weights_at, entry.count);
     // Of two equal ones the last, as in PyTorch's `nearest-exact`.
     const auto from_end = std::max_element(weights.rbegin(), weights.rend()) - weights.rbegin();
-    entry = {entry.first + std::ssize(weights) - 1 - from_end, 0, 1};
+    const bool is_padding = std::reduce(weights.begin(), weights.end()) < 0.499F;
+    entry = {entry.first + std::ssize(weights) - 1 - from_end, 0, is_padding ? 0U : 1U};
   }
   weights_ = {1};
 }

@@ -31,7 +31,9 @@ class AxisMap {
   void flip();
   /// Linear, with antialiasing, as in Pillow and torchvision.
   void resize(int64_t size);
-  /// Each place takes the one source that weighs most in it, as labels must.
+  /// Whether a place has some padding in it.
+  bool is_padded(int64_t place) const;
+  /// Each place takes the one source that weighs most in it, or else padding, as labels must.
   void keep_nearest();
 
  private:

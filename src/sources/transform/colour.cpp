@@ -169,8 +169,8 @@ void recolour(Raster& raster, const Transform& transform, Draws draws) {
   }
 }
 
-void divide_by_255(const Raster& raster) {
-  standardise(raster.values().data(), raster.values().size(), 0, 255);
+void divide(const Raster& raster, float divisor) {
+  standardise(raster.values().data(), raster.values().size(), 0, divisor);
 }
 
 void round_to_bytes(const Raster& raster, uint8_t* bytes) {

@@ -40,9 +40,8 @@ int64_t channels_after(const Transform& transform, int64_t channels);
 /// Applies such a transform.
 void recolour(Raster& raster, const Transform& transform, Draws draws);
 
-/// Takes bytes to the range from 0 to 1.
-void divide_by_255(const Raster& raster);
-/// Undoes that.
+void divide(const Raster& raster, float divisor);
+/// Takes the range from 0 to 1 to bytes.
 void round_to_bytes(const Raster& raster, uint8_t* bytes);
 
 kernels::ChannelNorm channel_norm(const Transform& normalize, int64_t channel);

@@ -159,4 +159,20 @@ Raster resample(const Raster& raster, const Geometry& geometry) {
                             parts_of(shape, std::as_bytes(raster.values())), geometry);
 }
 
+bool fill_padding(const Raster& raster, const Geometry& geometry, float value) {
+  const std::span<float> values = raster.values();
+  bool has_padding = false;
+  int64_t inner = element_count(raster.spatial());
+  for (const AxisMap& axis : geometry.axes()) {
+    const int64_t outer = std::exchange(inner, inner / axis.size());
+    for (int64_t place = 0; place < axis.size(); ++place) {
+      if (!axis.is_padded(place)) continue;
+      has_padding = true;
+      for (int64_t at = place * inner; at < std::ssize(values); at += outer)
+        std::fill_n(&values[at], inner, value);
+    }
+  }
+  return has_padding;
+}
+
 }  // namespace stint

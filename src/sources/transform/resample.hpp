@@ -13,4 +13,8 @@ Raster resample(const TensorSpec& stored, Channels channels, const ReadPart& rea
 
 Raster resample(const Raster& raster, const Geometry& geometry);
 
+/// Gives this value to each place of a geometry's result that has padding in it. Returns whether
+/// there is one.
+bool fill_padding(const Raster& raster, const Geometry& geometry, float value);
+
 }  // namespace stint

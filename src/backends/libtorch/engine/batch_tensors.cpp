@@ -9,6 +9,7 @@
 #include "backends/libtorch/engine/torch_device.hpp"
 #include "backends/libtorch/model/loss.hpp"
 #include "backends/libtorch/model/tensor_types.hpp"
+#include "base/text.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {
@@ -116,13 +117,18 @@ at::Tensor BatchReader::normalised(const at::Tensor& bytes, Device& device,
 
 at::Tensor BatchReader::in_form(const at::Tensor& values, size_t argument) const {
   const InputForm& form = forms_[argument];
+  const float divisor = data_.fields[argument].divisor;
+  // A script does not say what it takes, and a mask of classes must stay as it is.
+  const bool is_like_input = data_.fields[argument].spec.shape == data_.input().shape;
   at::Tensor result = values;
   if (argument == 0 && norms_.size() > 0) {
     result = normalised(values, device_, norms_.data());
-  } else if (values.scalar_type() == at::kByte && !takes_integers(form)) {
+  } else if (divisor == 255 && values.scalar_type() == at::kByte && !takes_integers(form)) {
     result = at::empty(values.sizes(), values.options().dtype(at::kFloat));
     device_.run(kernels::UnitFloats{values.const_data_ptr<uint8_t>(), result.data_ptr<float>(),
                                     values.numel()});
+  } else if (divisor != 1 && !takes_integers(form) && (form.type || is_like_input)) {
+    result = values.to(at::kFloat) / divisor;
   }
   if (form.type) result = result.to(*form.type);
   return form.shape ? result.view(with_samples(values.size(0), *form.shape)) : result;
@@ -132,9 +138,35 @@ BatchTensors BatchReader::tensors_of(const DeviceBatch& batch) const {
   std::vector<at::Tensor> values(batch.fields.size());
   for (size_t i = 0; i < values.size(); ++i)
     values[i] = stored(i, batch.fields[i], batch.host.samples, torch_device(device_));
-  BatchTensors tensors{{}, values.back() = transform_targets(loss_, values.back())};
+  BatchTensors tensors{{}, values.back()};
   for (size_t i = 0; i < forms_.size(); ++i) tensors.arguments.push_back(in_form(values[i], i));
+  if (const float divisor = data_.fields.back().divisor; forms_.size() < values.size()) {
+    tensors.targets =
+        transform_targets(loss_, divisor != 1 ? values.back() / divisor : values.back());
+  } else if (tensors.arguments.back().is_floating_point()) {
+    tensors.targets = tensors.arguments.back().to(at::kFloat).view(values.back().sizes());
+  }
   return tensors;
+}
+
+std::string BatchReader::first_sample_text(const BatchTensors& tensors) const {
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < data_.fields.size(); ++i) {
+    const at::Tensor sample =
+        (i < tensors.arguments.size() ? tensors.arguments[i] : tensors.targets)[0];
+    const at::Tensor values = sample.to(at::kCPU, at::kDouble).contiguous();
+    const std::span all(values.const_data_ptr<double>(), values.numel());
+    std::vector<std::string> first;
+    for (const double value : all.first(std::min<size_t>(all.size(), 6)))
+      first.push_back(fmt::format("{:.6g}", value));
+    const auto [least, most] = std::ranges::minmax(all);
+    parts.push_back(fmt::format(
+        "'{}' {} [{}{}]{}", data_.fields[i].name,
+        TensorSpec{stored_type_of(sample.scalar_type()), sample.sizes().vec()}.text(),
+        short_list(first), all.size() > first.size() ? ", ..." : "",
+        all.size() > first.size() ? fmt::format(" from {:.6g} to {:.6g}", least, most) : ""));
+  }
+  return short_list(parts);
 }
 
 std::vector<at::Tensor> BatchReader::blank_arguments() const {

@@ -17,10 +17,15 @@ class BatchReader {
  public:
   BatchReader(Device& device, Schema data, std::vector<InputForm> forms, LossConfig loss);
 
+  size_t fields() const { return data_.fields.size(); }
+
   /// See `Backend::check`.
   void check(const Batch& batch) const;
   /// The tensors may share the batch's memory.
   BatchTensors tensors_of(const DeviceBatch& batch) const;
+  /// For people: the types, shapes and values.
+  std::string first_sample_text(const BatchTensors& tensors) const;
+
   /// One sample of zeros.
   std::vector<at::Tensor> blank_arguments() const;
 

@@ -6,9 +6,8 @@
 #include "backends/libtorch/engine/batch_tensors.hpp"
 #include "backends/libtorch/engine/gradient_writer.hpp"
 #include "backends/libtorch/engine/libtorch_backend.hpp"
+#include "backends/libtorch/engine/loss_stage.hpp"
 #include "backends/libtorch/engine/model_tensors.hpp"
-#include "backends/libtorch/engine/outputs.hpp"
-#include "backends/libtorch/engine/scoring.hpp"
 #include "backends/libtorch/engine/torch_errors.hpp"
 #include "backends/libtorch/engine/torch_start.hpp"
 #include "backends/libtorch/model/loss.hpp"
@@ -16,6 +15,7 @@
 #include "backends/libtorch/ops/precision.hpp"
 #include "backends/libtorch/ops/sync_batch_norm.hpp"
 #include "base/log.hpp"
+#include "base/text.hpp"
 
 namespace stint {
 namespace {
@@ -29,9 +29,11 @@ void seed_generator(at::Device device, uint64_t seed) {
 std::unique_ptr<Network> build_network(const BackendRequest& request, at::Device device) {
   const TrainConfig& config = request.config;
   seed_generator(at::kCPU, config.seed);
-  return make_network({config.model, request.schema, device, config.batch_size,
-                       objective_of(config.loss).is_models_own(), request.validates,
-                       config.sync_bn});
+  return make_network(
+      {config.model, request.schema, device, config.batch_size,
+       objective_of(config.loss).is_models_own(), request.validates, config.sync_bn,
+       request.use == Use::kTrain,
+       config.reports(Metric::Needs::kOutputs) || config.reports(Metric::Needs::kClassCounts)});
 }
 
 at::ScalarType type_of(const std::string& precision) {
@@ -43,14 +45,14 @@ class LibtorchBackend final : public Backend {
  public:
   explicit LibtorchBackend(const BackendRequest& request)
       : config_(request.config),
-        objective_(objective_of(config_.loss)),
-        classes_(request.schema.classes),
+        use_(request.use),
+        validates_(request.validates),
         device_(request.device),
         place_(open_torch_device(device_)),
         network_(build_network(request, place_)),
         tensors_(network_->tensors(), place_),
         batches_(device_, request.schema, network_->inputs(), config_.loss),
-        scorer_(device_, objective_.counts) {}
+        stage_(config_, request, place_) {}
 
   const std::vector<ModelTensor>& tensors() const override { return tensors_.described(); }
 
@@ -62,11 +64,42 @@ class LibtorchBackend final : public Backend {
     });
   }
 
+  void take_loaded_tensors() override {
+    with_plain_errors([&] { tensors_.take_loaded(); });
+  }
+
+  Trial examine(const DeviceBatch& batch) override {
+    const at::NoGradGuard no_grad;
+    return with_plain_errors([&] {
+      const BatchTensors tensors = batches_.tensors_of(batch);
+      Trial trial = network_->findings();
+      if (config_.dry_run)
+        trial.notes.push_back("the first sample, as the model gets it: " +
+                              batches_.first_sample_text(tensors));
+      const auto state = hidden_state();
+      if (use_ == Use::kTrain || use_ == Use::kEvaluate) {
+        stage_.examine(runner(!validates_), tensors, *network_, trial);
+        if (stage_.own() == nullptr) scored_tokens_ = stage_.counted_classes();
+      } else if (stage_.own() != nullptr) {
+        choose_predictions(tensors, trial);
+      }
+      if (use_ == Use::kTrain) examine_training(tensors, trial);
+      for (const auto& [name, digest] : hidden_state()) {
+        if (state.at(name) != digest) refuse_hidden_state(name);
+      }
+      return trial;
+    });
+  }
+
   void forward(const DeviceBatch& batch, const LaneContext& lane) override {
     synced_.reset();
     if (lane.synced_norms != nullptr) synced_.emplace(*lane.synced_norms, /*has_samples=*/true);
     const at::AutoGradMode grad_mode(lane.training);
-    loss_ = with_plain_errors([&] { return loss_of(batch, lane); });
+    loss_ = with_plain_errors([&] {
+      const BatchTensors tensors = batches_.tensors_of(batch);
+      seed(lane.key);
+      return stage_.loss_of(run(tensors.arguments, lane.training), tensors.targets, lane);
+    });
   }
 
   void backward(double factor, const GradientOutput* output) override {
@@ -80,7 +113,7 @@ class LibtorchBackend final : public Backend {
     synced_.emplace(ranks, /*has_samples=*/false);
     loss_ = with_plain_errors([&] {
       const Outputs outputs = run(batches_.blank_arguments(), /*training=*/true);
-      return objective_.is_models_own() ? own_loss(outputs).loss : main_output(outputs).sum();
+      return stage_.own() != nullptr ? OwnLoss::loss_in(outputs) : main_output(outputs).sum();
     });
     backward(0, nullptr);
   }
@@ -88,36 +121,109 @@ class LibtorchBackend final : public Backend {
   std::vector<Prediction> predict(const DeviceBatch& batch, uint64_t key) override {
     const at::NoGradGuard no_grad;
     return with_plain_errors([&] {
+      const std::vector<at::Tensor> arguments = batches_.tensors_of(batch).arguments;
+      // Code that squeezes would lose the axis of a batch of one. An exported graph does not.
+      const bool is_doubled = batch.host.samples == 1 && !is_built_in(config_.model.name) &&
+                              !config_.model.name.ends_with(".pt2");
       seed(key);
-      return predictions_of(run(batches_.tensors_of(batch).arguments, /*training=*/false),
-                            batch.host.samples);
+      Outputs outputs =
+          run(is_doubled ? with_one_more_sample(arguments) : arguments, /*training=*/false);
+      if (config_.loss.target_transform != "none")
+        outputs.emplace_back(
+            "untransformed",
+            untransform_targets(config_.loss, main_output(outputs).to(at::kFloat)));
+      std::vector<Prediction> predictions =
+          predictions_of(outputs, is_doubled ? 2 : batch.host.samples, left_out_);
+      for (Prediction& item : predictions)
+        item.values.resize(batch.host.samples * item.row.bytes());
+      return predictions;
     });
   }
 
-  void check(const Batch& batch) const override { batches_.check(batch); }
-  bool needs_dry_run() const override {
-    return !is_built_in(config_.model.name) || network_->inputs().size() > 1;
+  void check(const Batch& batch) const override {
+    batches_.check(batch);
+    if (const OwnLoss* own = stage_.own()) own->check(batch, network_->uneven_means());
   }
+
+  bool needs_dry_run() const override {
+    return !is_built_in(config_.model.name) || network_->inputs().size() > 1 || config_.dry_run ||
+           config_.new_head || !config_.loss.class_weights.empty();
+  }
+
+  int64_t counted_classes() const override { return stage_.counted_classes(); }
+
+  Language language() const override {
+    const int64_t embedded = network_->inputs().front().token_count;
+    const bool is_plain = config_.data.window && network_->uneven_means().is_log_loss;
+    return {std::min(embedded, scored_tokens_) > 0 ? std::min(embedded, scored_tokens_)
+                                                   : std::max(embedded, scored_tokens_),
+            false, is_plain, is_plain};
+  }
+
   std::vector<std::string> own_metrics(bool training) const override {
-    return metric_names_[training ? 1 : 0].value_or(std::vector<std::string>());
+    return stage_.own() != nullptr ? stage_.own()->metric_names(training)
+                                   : std::vector<std::string>();
   }
 
  private:
-  at::Tensor loss_of(const DeviceBatch& batch, const LaneContext& lane) {
-    const BatchTensors tensors = batches_.tensors_of(batch);
-    seed(lane.key);
-    const Outputs outputs = run(tensors.arguments, lane.training);
-    if (objective_.is_models_own()) {
-      const OwnLoss own = own_loss(outputs);
-      note_metrics(own.metrics, lane.training);
-      scorer_.take(own, batch.host.samples, lane.score);
-      return own.loss;
+  /// Each of its calls draws the same random numbers.
+  RunModel runner(bool training) {
+    return [this, training](const std::vector<at::Tensor>& arguments) {
+      seed(0);
+      return run(arguments, training);
+    };
+  }
+
+  /// A checksum of all that must not change. The operators of a graph show their writes anyway.
+  std::map<std::string, std::string> hidden_state() const {
+    if (config_.model.name.ends_with(".pt2") || is_built_in(config_.model.name)) return {};
+    std::map<std::string, std::string> digests = tensors_.digests();
+    digests.merge(network_->attribute_digests());
+    return digests;
+  }
+
+  void examine_training(const BatchTensors& batch, Trial& trial) {
+    const at::AutoGradMode with_gradients(true);
+    const RunModel train = runner(/*training=*/true);
+    const Outputs outputs = train(batch.arguments);
+    const at::Tensor end =
+        stage_.own() != nullptr ? OwnLoss::loss_in(outputs) : main_output(outputs);
+    if (const auto names = unread_parameters(end, network_->tensors()); !names.empty())
+      trial.notes.push_back("the first samples' loss does not depend on " + short_list(names) +
+                            ". Parameters that a step does not use stay as they are");
+    if (!config_.new_head) return;
+    const auto compute = [&] { return stage_.scored_output(train(batch.arguments)); };
+    for (const NetworkTensor* head : find_heads(compute, network_->tensors()))
+      trial.heads.push_back(head->name);
+  }
+
+  /// Leaves out the model's vectors of metrics, and what would be computed from blank targets.
+  void choose_predictions(const BatchTensors& batch, Trial& trial) {
+    const RunModel evaluate = runner(/*training=*/false);
+    const Outputs outputs = evaluate(batch.arguments);
+    const std::set<std::string> vectors = find_vectors(evaluate, batch.arguments);
+    if (use_ == Use::kPredictWithoutTargets && batch.arguments.size() == batches_.fields())
+      left_out_ = outputs_that_use_targets(evaluate, batch.arguments);
+    std::vector<std::string> names;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const auto& [name, value] = outputs[i];
+      if (vectors.contains(name)) {
+        left_out_.insert(i);
+      } else if (left_out_.contains(i) && value.dim() > 0) {
+        names.push_back(name.empty() ? fmt::format("output {}", i) : name);
+      }
     }
-    const at::Tensor output = fitted_output(outputs, tensors.targets, classes_);
-    at::Tensor loss = mean_loss(config_.loss, output, tensors.targets).to(at::kFloat);
-    if (loss.dim() != 0) throw InputError("the loss must give one number, the mean over the batch");
-    scorer_.score(loss, output, tensors.targets, lane.score);
-    return loss;
+    if (names.empty()) return;
+    const Outputs others = OwnLoss::others_in(outputs);
+    const at::Tensor main = main_output(others);
+    const std::string problem =
+        "the data has no targets, and the model computes " + short_list(names) + " from them";
+    for (const size_t place : left_out_) {
+      if (outputs[place].second.is_same(main) &&
+          (outputs[place].first == "logits" || names.size() == others.size()))
+        throw InputError(problem + ". Give data that has targets");
+    }
+    trial.notes.push_back(problem + ", which is left out");
   }
 
   void seed(uint64_t key) const {
@@ -130,15 +236,6 @@ class LibtorchBackend final : public Backend {
     Outputs outputs = network_->run(arguments, training);
     tensors_.check_unchanged();
     return outputs;
-  }
-
-  void note_metrics(const Outputs& metrics, bool training) {
-    std::vector<std::string> names;
-    for (const auto& [name, value] : metrics) names.push_back(name);
-    std::optional<std::vector<std::string>>& known = metric_names_[training ? 1 : 0];
-    if (known && known != names)
-      throw InputError("the model gives other metrics than for its first batch");
-    known = std::move(names);
   }
 
   /// An allocation may fail without an error, because cuDNN then uses a smaller workspace.
@@ -154,20 +251,22 @@ class LibtorchBackend final : public Backend {
   }
 
   TrainConfig config_;
-  const Objective& objective_;
-  int64_t classes_;
+  Use use_;
+  bool validates_;
   Device& device_;
   at::Device place_;
   std::unique_ptr<Network> network_;
   ModelTensors tensors_;
   BatchReader batches_;
-  Scorer scorer_;
+  LossStage stage_;
+  /// The width of the outputs, once they are examined.
+  int64_t scored_tokens_ = 0;
   std::unique_ptr<GradientWriter> gradients_;
   /// These two last from a training lane's forward pass to its backward pass.
   std::optional<SyncedNorms> synced_;
   at::Tensor loss_;
-  /// In evaluation and in training.
-  std::array<std::optional<std::vector<std::string>>, 2> metric_names_;
+  /// The places of the outputs that are no predictions.
+  std::set<size_t> left_out_;
   bool warned_of_memory_ = false;
 };
 

@@ -32,7 +32,8 @@ ModelTensors::ModelTensors(const std::vector<NetworkTensor>& tensors, at::Device
             tensor.to(device, /*non_blocking=*/false).clone(at::MemoryFormat::Contiguous));
       if (listed) {
         item.own_memory = static_cast<std::byte*>(
-            kept_.emplace_back(tensor.detach().to(scalar_type_of(item.spec.dtype))).data_ptr());
+            kept_.emplace_back(tensor, tensor.detach().to(scalar_type_of(item.spec.dtype)))
+                .second.data_ptr());
         item.fixed = item.role == kConstant && guess_role(tensor) == NetworkTensor::Role::kConstant;
       }
     }
@@ -55,17 +56,40 @@ std::vector<at::Tensor> ModelTensors::bind(const std::vector<void*>& places) {
   return trained;
 }
 
+void ModelTensors::take_loaded() const {
+  for (const auto& [tensor, stored] : kept_) {
+    if (tensor.scalar_type() == stored.scalar_type()) continue;
+    // A value that was only rounded for storing stays as it is.
+    const at::Tensor own = tensor.variable_data();
+    own.copy_(at::where(own.to(stored.scalar_type()) == stored, own, stored.to(own.scalar_type())));
+  }
+}
+
+std::map<std::string, std::string> ModelTensors::digests() const {
+  std::map<std::string, std::string> all;
+  for (size_t i = 0; i < tensors_.size(); ++i) {
+    if (described_[i].role != ModelTensor::Role::kBuffer && !described_[i].tied_to)
+      all[described_[i].name] = digest_of(tensors_[i].tensor);
+  }
+  return all;
+}
+
 void ModelTensors::check_unchanged() const {
   for (size_t i = 0; i < tensors_.size(); ++i) {
     const ModelTensor& item = described_[i];
     if (item.role == ModelTensor::Role::kBuffer || item.tied_to ||
         tensors_[i].tensor._version() == versions_[i])
       continue;
-    throw InputError(fmt::format(
-        "the model changes {} while it runs, which no resume could repeat. Only buffers of finite "
-        "float32 or of int64 may change",
-        item.name));
+    refuse_hidden_state(item.name);
   }
+}
+
+void refuse_hidden_state(const std::string& name) {
+  throw InputError(fmt::format(
+      "the model changes `{}` while it runs, which no resume could repeat. Only a buffer of finite "
+      "float32 or of int64 may change: make it one with `register_buffer`.{}",
+      name,
+      name.ends_with("weight") ? " If it is an embedding with a `max_norm`, leave that out" : ""));
 }
 
 }  // namespace stint

@@ -14,6 +14,12 @@ class ModelTensors {
   const std::vector<ModelTensor>& described() const { return described_; }
   /// See `Backend::bind`. Returns the trained tensors, in the order of the layout.
   std::vector<at::Tensor> bind(const std::vector<void*>& places);
+  /// See `Backend::take_loaded_tensors`.
+  void take_loaded() const;
+
+  /// A checksum of each parameter and constant, by its name. It waits for the device.
+  std::map<std::string, std::string> digests() const;
+
   /// Throws InputError if the model has written to a parameter or a constant.
   void check_unchanged() const;
 
@@ -21,10 +27,14 @@ class ModelTensors {
   const std::vector<NetworkTensor>& tensors_;
   at::Device device_;
   std::vector<ModelTensor> described_;
-  /// What `own_memory` points to.
-  std::vector<at::Tensor> kept_;
+  /// A tensor, and what its `own_memory` points to. That is a copy if Stint does not store its
+  /// type.
+  std::vector<std::pair<at::Tensor, at::Tensor>> kept_;
   /// libtorch's count of the writes to each, once it is bound.
   std::vector<int64_t> versions_;
 };
+
+/// Throws InputError.
+[[noreturn]] void refuse_hidden_state(const std::string& name);
 
 }  // namespace stint

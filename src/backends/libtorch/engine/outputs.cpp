@@ -1,14 +1,12 @@
-#include "backends/libtorch/engine/outputs.hpp"
-
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include "device/score_kernels.hpp"
+#include <algorithm>
+
+#include "backends/libtorch/engine/outputs.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {
-namespace {
-
 Outputs::const_iterator find_output(const Outputs& outputs,
                                     std::initializer_list<std::string_view> names) {
   const auto found = std::ranges::find_first_of(outputs, names, {}, &Outputs::value_type::first);
@@ -17,77 +15,80 @@ Outputs::const_iterator find_output(const Outputs& outputs,
   return chosen;
 }
 
-}  // namespace
+at::Tensor output_named(const Outputs& outputs, const std::string& name) {
+  const auto found = std::ranges::find(outputs, name, &Outputs::value_type::first);
+  return found != outputs.end() ? found->second : at::Tensor();
+}
 
 at::Tensor main_output(const Outputs& outputs) {
   return find_output(outputs, {"logits", "out"})->second;
 }
 
-at::Tensor fitted_output(const Outputs& outputs, const at::Tensor& targets, int64_t classes) {
-  at::Tensor output = main_output(outputs).to(at::kFloat);
+at::Tensor batched_output(const Outputs& outputs, const at::Tensor& targets, bool has_classes) {
+  const bool is_alone = targets.size(0) == 1;
+  const at::Tensor output = main_output(outputs).to(at::kFloat);
+  const bool lacks_axis =
+      has_classes ? output.dim() == targets.dim() : output.dim() == 0 || output.size(0) != 1;
+  return is_alone && lacks_axis ? output.unsqueeze(0) : output;
+}
+
+ClassAxes class_axes_of(const at::Tensor& output, const at::Tensor& targets, int64_t classes) {
+  const at::IntArrayRef shape = output.sizes();
+  if (output.dim() != targets.dim() + 1 || shape[0] != targets.size(0)) return {false, false};
+  return {shape[1] >= classes && shape.slice(2) == targets.sizes().slice(1),
+          shape.back() >= classes && shape.slice(0, targets.dim()) == targets.sizes()};
+}
+
+at::Tensor fitted_output(const Outputs& outputs, const at::Tensor& targets, int64_t classes,
+                         const std::string& class_axis) {
+  at::Tensor output = batched_output(outputs, targets, classes > 0);
   const at::IntArrayRef shape = output.sizes();
   if (classes == 0) {
     if (shape == targets.sizes()) return output;
     if (output.dim() > 0 && shape[0] == targets.size(0) &&
         output.squeeze().sizes() == targets.squeeze().sizes())
       return output.reshape(targets.sizes());
-  } else if (output.dim() == targets.dim() + 1 && shape[0] == targets.size(0)) {
-    if (shape[1] >= classes && shape.slice(2) == targets.sizes().slice(1)) return output;
-    if (shape.back() >= classes && shape.slice(0, targets.dim()) == targets.sizes())
-      return output.movedim(-1, 1);
+  } else {
+    const ClassAxes axes = class_axes_of(output, targets, classes);
+    if (axes.first && class_axis != "last") return output;
+    if (axes.last && class_axis != "first") return output.movedim(-1, 1);
   }
-  throw InputError(fmt::format("the model gives the shape {} for targets of {}{}{}",
-                               shape_text(shape.vec()), shape_text(targets.sizes().vec()),
-                               classes > 0 ? fmt::format(", which have {} classes", classes) : "",
-                               shape.empty() ? ". If that is its loss, give --loss model" : ""));
+  throw InputError(fmt::format(
+      "the model gives the shape {} for targets of {}{}{}{}", shape_text(shape.vec()),
+      shape_text(targets.sizes().vec()),
+      classes > 1 ? fmt::format(", which have {} classes", classes) : "",
+      classes > 0 && class_axis != "auto" ? ", under --class-axis " + class_axis : "",
+      classes == 2 && output.numel() == targets.numel() ? ". For one logit, give --loss bce"
+      : shape.empty()                                   ? ". If that is its loss, give --loss model"
+      : classes > 1 && targets.dim() > 1                ? ". --ignore-label leaves a label out"
+                                                        : ""));
 }
 
-std::vector<Prediction> predictions_of(Outputs outputs, int64_t samples) {
-  std::erase_if(outputs, [&](const auto& output) {
-    const at::Tensor& tensor = output.second;
-    return !tensor.defined() || tensor.dim() == 0 || tensor.size(0) != samples ||
-           tensor.numel() == 0;
-  });
+std::vector<Prediction> predictions_of(const Outputs& outputs, int64_t samples,
+                                       const std::set<size_t>& left_out) {
+  Outputs kept;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const at::Tensor& tensor = outputs[i].second;
+    if (!left_out.contains(i) && tensor.defined() && tensor.dim() > 0 &&
+        tensor.size(0) == samples && tensor.numel() > 0)
+      kept.push_back(outputs[i]);
+  }
   std::vector<Prediction> predictions;
-  for (auto output = outputs.cbegin(); output != outputs.cend(); ++output) {
+  for (auto output = kept.cbegin(); output != kept.cend(); ++output) {
     std::string name =
         output->first.empty() ? fmt::format("outputs_{}", predictions.size()) : output->first;
     if (name == "outputs" || name == "rows" || name.ends_with("names")) name += "_";
-    if (output == find_output(outputs, {"logits", "out"})) name = "outputs";
+    if (output == find_output(kept, {"logits", "out"})) name = "outputs";
     const bool is_float = output->second.is_floating_point();
     const at::Tensor values =
         output->second.to(at::kCPU, is_float ? at::kFloat : at::kLong).contiguous();
     predictions.push_back(
         {name,
          {is_float ? DType::kFloat32 : DType::kInt64, values.sizes().slice(1).vec()},
-         {static_cast<const char*>(values.const_data_ptr()), values.nbytes()}});
+         {static_cast<const char*>(values.const_data_ptr()), values.nbytes()},
+         output->first == "logits"});
   }
   return predictions;
-}
-
-OwnLoss own_loss(const Outputs& outputs) {
-  const auto loss = find_output(outputs, {"loss"});
-  if (loss->second.dim() != 0 || !loss->second.is_floating_point()) {
-    throw InputError(fmt::format(
-        "under --loss model, the model's first output or its \"loss\" must be one real number, the "
-        "mean over the batch, but it has the shape {}",
-        shape_text(loss->second.sizes().vec())));
-  }
-  OwnLoss result{loss->second.to(at::kFloat), {}};
-  for (auto output = outputs.begin(); output != outputs.end(); ++output) {
-    const auto& [name, value] = *output;
-    if (output == loss || name.empty() || !value.defined() || value.dim() != 0) continue;
-    const auto is_plain = [](unsigned char c) {
-      return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '/';
-    };
-    if (!std::ranges::all_of(name, is_plain) || name == "examples")
-      throw InputError(fmt::format(
-          "the model's metric '{:.80}' needs another name, of letters, digits, _, - and /", name));
-    result.metrics.emplace_back(name, value.detach().to(at::kFloat));
-  }
-  if (result.metrics.size() > kernels::kMostOwnMetrics)
-    throw InputError(fmt::format("the model gives over {} metrics", kernels::kMostOwnMetrics));
-  return result;
 }
 
 }  // namespace stint

@@ -1,11 +1,8 @@
-#include "backends/libtorch/engine/scoring.hpp"
-
 #include <ATen/ATen.h>
 
 #include <algorithm>
 
-#include "backends/libtorch/engine/torch_device.hpp"
-#include "backends/libtorch/model/loss.hpp"
+#include "backends/libtorch/engine/scoring.hpp"
 
 namespace stint {
 namespace {
@@ -13,64 +10,86 @@ namespace {
 /// The most partial sums: enough to keep a GPU busy, and few enough for one thread to add up.
 constexpr int64_t kMostWays = 4096;
 
-at::Tensor places_of_labels(Device& device, const at::Tensor& scores, const at::Tensor& labels) {
-  const int64_t classes = scores.size(1);
-  const int64_t pixels = labels.numel() / scores.size(0);
-  at::Tensor places = at::empty({labels.numel()}, scores.options().dtype(at::kInt));
-  const std::span<int32_t> room(places.data_ptr<int32_t>(), labels.numel());
-  device.zero(room);
-  const auto run = [&]<int ThreadGroup>() {
-    device.run(kernels::PlaceLabels<ThreadGroup>{scores.const_data_ptr<float>(),
-                                                 labels.const_data_ptr<int64_t>(), labels.numel(),
-                                                 classes, pixels, room.data()});
-  };
-  const bool wide = device.is_gpu() && pixels == 1 && classes >= kernels::kWideGroup;
-  wide ? run.template operator()<kernels::kWideGroup>() : run.template operator()<1>();
-  return places;
-}
-
 }  // namespace
 
-Scorer::Scorer(Device& device, Objective::Counts counts)
-    : device_(device), counts_(counts), partial_(device.buffer<kernels::Counts>(kMostWays)) {}
+int64_t binary_labels_in(const Shape& target) {
+  return target.size() == 1 || target.size() > 2 ? target.front() : 1;
+}
 
-void Scorer::score(const at::Tensor& mean_loss, const at::Tensor& outputs,
-                   const at::Tensor& targets, ScorePlace into) {
-  const at::Tensor rows =
-      targets.is_floating_point() ? at::Tensor() : as_label_rows(outputs.detach());
-  const at::Tensor scores = (rows.defined() ? rows : outputs.detach()).contiguous();
-  const at::Tensor loss = mean_loss.detach().to(scores.device());
-  const int64_t count = targets.numel();
-  kernels::FoldScore fold{.partial = partial_.data(),
-                          .ways = std::min(count, kMostWays),
-                          .mean_loss = loss.const_data_ptr<float>(),
-                          .samples = targets.size(0),
-                          .targets_per_sample = count / targets.size(0),
-                          .outputs = scores.const_data_ptr<float>(),
-                          .targets = nullptr,
-                          .score = into.score,
-                          .not_finite = into.not_finite};
-  if (targets.is_floating_point()) {
-    const bool binary = counts_ == Objective::Counts::kRightSides;
-    device_.run(kernels::CountReals{fold.outputs, targets.const_data_ptr<float>(), count, binary,
-                                    fold.ways, partial_.data()});
-    if (!binary && fold.targets_per_sample == 1) fold.targets = targets.const_data_ptr<float>();
+Scorer::Scorer(Device& device)
+    : device_(device), partial_(device.buffer<kernels::Counts>(kMostWays)) {}
+
+void Scorer::score(const at::Tensor& loss, const at::Tensor& log_loss, const LossInputs& batch,
+                   ScorePlace into) {
+  const at::Tensor on_device = loss.detach().to(batch.targets.device());
+  kernels::FoldScore fold{};
+  fold.samples = batch.targets.size(0);
+  fold.targets_per_sample = batch.targets.numel() / fold.samples;
+  fold.loss = on_device.const_data_ptr<float>();
+  if (log_loss.defined()) fold.log_loss = log_loss.const_data_ptr<float>();
+  count_and_fold(fold, batch, into);
+}
+
+void Scorer::score(const OwnMeans& own, const LossInputs& batch, const at::Tensor& targets,
+                   ScorePlace into) {
+  kernels::FoldScore fold{};
+  fold.samples = targets.size(0);
+  fold.targets_per_sample = targets.numel() / fold.samples;
+  fold.own = own.pairs.const_data_ptr<double>();
+  fold.own_metrics = own.pairs.size(0) - 1;
+  count_and_fold(fold, batch, into);
+}
+
+void Scorer::count_and_fold(kernels::FoldScore fold, const LossInputs& batch, ScorePlace into) {
+  const int64_t count = batch.targets.numel();
+  fold.partial = partial_.data();
+  fold.score = into.score;
+  fold.not_finite = into.not_finite;
+  if (!batch.outputs.defined()) return device_.run(fold);
+  fold.ways = std::min(count, kMostWays);
+  const bool is_real = batch.targets.is_floating_point();
+  const at::Tensor rows = is_real ? at::Tensor() : as_label_rows(batch.outputs.detach());
+  const at::Tensor scores = (rows.defined() ? rows : batch.outputs.detach()).contiguous();
+  if (is_real) {
+    const float* outputs = scores.const_data_ptr<float>();
+    const float* targets = batch.targets.const_data_ptr<float>();
+    device_.run(kernels::CountReals{outputs, targets, count, fold.ways, partial_.data()});
+    if (fold.targets_per_sample == 1)
+      std::tie(fold.outputs, fold.targets) = std::pair(outputs, targets);
+    if (into.classes != nullptr) {
+      const int64_t labels = binary_labels_in(batch.targets.sizes().slice(1).vec());
+      device_.run(kernels::CountSides{outputs, targets, count, labels,
+                                      fold.targets_per_sample / labels, into.classes});
+    }
   } else {
-    const at::Tensor places = places_of_labels(device_, scores, targets);
-    device_.run(
-        kernels::CountLabels{places.const_data_ptr<int32_t>(), count, fold.ways, partial_.data()});
+    count_labels(scores, batch, fold.ways, into);
   }
   device_.run(fold);
 }
 
-void Scorer::take(const OwnLoss& own, int64_t samples, ScorePlace into) {
-  // A model may return any of them on the host.
-  const c10::Device place = torch_device(device_);
-  std::vector<at::Tensor> values{own.loss.detach().to(place)};
-  for (const auto& [name, value] : own.metrics) values.push_back(value.to(place));
-  const at::Tensor means = at::stack(values);
-  device_.run(kernels::FoldScore{nullptr, 0, means.const_data_ptr<float>(), samples, 1, nullptr,
-                                 nullptr, into.score, into.not_finite, std::ssize(own.metrics)});
+void Scorer::count_labels(const at::Tensor& scores, const LossInputs& batch, int64_t ways,
+                          ScorePlace into) {
+  const int64_t count = batch.targets.numel();
+  const int64_t classes = scores.size(1);
+  const int64_t pixels = count / scores.size(0);
+  const float* values = scores.const_data_ptr<float>();
+  const int64_t* labels = batch.targets.const_data_ptr<int64_t>();
+  const at::Tensor room = at::empty({count}, scores.options().dtype(at::kInt));
+  const std::span<int32_t> places(room.data_ptr<int32_t>(), count);
+  device_.zero(places);
+  const auto place = [&]<int ThreadGroup>() {
+    device_.run(
+        kernels::PlaceLabels<ThreadGroup>{values, labels, count, classes, pixels, places.data()});
+  };
+  const bool wide = device_.is_gpu() && pixels == 1 && classes >= kernels::kWideGroup;
+  wide ? place.template operator()<kernels::kWideGroup>() : place.template operator()<1>();
+  const float* weights =
+      batch.class_weights.defined() ? batch.class_weights.const_data_ptr<float>() : nullptr;
+  device_.run(kernels::CountLabels{places.data(), labels, count, batch.ignored_label, weights,
+                                   classes, ways, partial_.data()});
+  if (into.classes != nullptr)
+    device_.run(kernels::CountClasses{values, labels, count, classes, pixels, batch.ignored_label,
+                                      into.classes});
 }
 
 }  // namespace stint

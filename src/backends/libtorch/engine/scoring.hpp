@@ -2,25 +2,37 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "backends/libtorch/engine/outputs.hpp"
-#include "train/backend.hpp"
+#include "backends/libtorch/engine/own_loss.hpp"
+#include "backends/libtorch/model/loss.hpp"
 
 namespace stint {
 
 /// Measures batches on the device.
 class Scorer {
  public:
-  Scorer(Device& device, Objective::Counts counts);
+  explicit Scorer(Device& device);
 
-  /// `outputs` is float32.
-  void score(const at::Tensor& mean_loss, const at::Tensor& outputs, const at::Tensor& targets,
+  /// The losses are as `summed_loss` gives them, and the second may be undefined. The outputs are
+  /// float32.
+  void score(const at::Tensor& loss, const at::Tensor& log_loss, const LossInputs& batch,
              ScorePlace into);
-  void take(const OwnLoss& own, int64_t samples, ScorePlace into);
+
+  /// `batch` has no outputs unless a metric of Stint's needs them. It may have fewer labels than
+  /// the `targets`.
+  void score(const OwnMeans& own, const LossInputs& batch, const at::Tensor& targets,
+             ScorePlace into);
 
  private:
+  void count_and_fold(kernels::FoldScore fold, const LossInputs& batch, ScorePlace into);
+  void count_labels(const at::Tensor& scores, const LossInputs& batch, int64_t ways,
+                    ScorePlace into);
+
   Device& device_;
-  Objective::Counts counts_;
   Buffer<kernels::Counts> partial_;
 };
+
+/// How many yes-or-no questions a binary target answers: as many as its first axis has, unless it
+/// is one picture.
+int64_t binary_labels_in(const Shape& target);
 
 }  // namespace stint

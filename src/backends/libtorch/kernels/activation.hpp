@@ -20,9 +20,10 @@ struct DropoutMask {
   }
 
   /// Two multiply-and-fold rounds, each keyed with half of the key. They use 32-bit multiplications
-  /// because vector units have those.
-  bool keeps(uint32_t index) const {
-    uint32_t x = index + static_cast<uint32_t>(key);
+  /// because vector units have those. The index is a uint32_t, or a vector of them.
+  template <typename Index>
+  auto keeps(Index index) const {
+    Index x = index + static_cast<uint32_t>(key);
     x = (x ^ (x >> 16U)) * 0x7feb352dU;
     x = (x ^ (x >> 15U) ^ static_cast<uint32_t>(key >> 32U)) * 0x846ca68bU;
     return (x ^ (x >> 16U)) >= threshold;

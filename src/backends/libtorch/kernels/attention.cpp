@@ -1,165 +1,241 @@
+#include "backends/libtorch/kernels/attention.hpp"
+
 #include <utility>
 
-#include "backends/libtorch/kernels/kernels.hpp"
+#include "backends/libtorch/kernels/onednn.hpp"
 #include "backends/libtorch/kernels/small_product.hpp"
-#include "device/buffer.hpp"
 
 namespace stint::cpu {
 namespace {
 
-static_assert(Attention::kStep == kVector);
-
-/// Queries that are worked on together.
-constexpr int64_t kQueries = 64;
+/// Queries, and keys, that are worked on together.
+constexpr int64_t kBlock = 64;
 constexpr float kNoScore = -__builtin_inff();
 
-/// 2^x for x up to 0, to float32's precision. NaN stays NaN.
-Vector power_of_two(Vector x) {
-  using Integers = uint32_t __attribute__((vector_size(32)));
+int64_t rounded_up(int64_t count, int64_t step) { return divide_up(count, step) * step; }
+
+/// e^x for x up to 0, to float32's precision. NaN stays NaN.
+template <typename Floats>
+Floats exponential(Floats x) {
+  using Integers = Vectors<sizeof x / 4>::Integers;
+  constexpr float kLog2OfE = 1.44269504F;
   constexpr float kRounder = 0x1.8p23F + 127;
-  const Vector shifted = x + kRounder;
-  const Vector rest = x - (shifted - kRounder);
-  Vector sum = Vector{} + 1.5403530e-4F;  // Taylor's series: (ln 2)^k / k!
+  const Floats shifted = (x * kLog2OfE) + kRounder;
+  const Floats rest = (x * kLog2OfE) - (shifted - kRounder);
+  Floats sum = Floats{} + 1.5403530e-4F;  // Taylor's series of 2^rest: (ln 2)^k / k!
   for (const float factor : {1.3333558e-3F, 9.6181291e-3F, 5.5504109e-2F, 0.24022651F, 0.69314718F})
     sum = (sum * rest) + factor;
-  const auto power = __builtin_bit_cast(Vector, __builtin_bit_cast(Integers, shifted) << 23U);
-  return x < -126 ? Vector{} : ((sum * rest) + 1) * power;
+  const auto power = __builtin_bit_cast(Floats, __builtin_bit_cast(Integers, shifted) << 23U);
+  return x < -87 ? Floats{} : ((sum * rest) + 1) * power;
 }
 
 void copy_rows(Matrix from, Matrix to, int64_t rows, int64_t width) {
-  for (int64_t d = 0; d < width; d += kVector) {
-    for (int64_t row = 0; row < rows; ++row) store(to.row(row) + d, load(from.row(row) + d));
+  const int64_t whole = width - (width % kVector);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t d = 0; d < whole; d += kVector) store(to.row(row) + d, load(from.row(row) + d));
+    if (whole < width) std::copy(from.row(row) + whole, from.row(row) + width, to.row(row) + whole);
   }
 }
 
+int64_t scratch_size(const Attention& all) {
+  const int64_t width = rounded_up(all.width, kVector);
+  return (2 * kBlock * kBlock) + (width * ((4 * rounded_up(all.keys, 2)) + (6 * kBlock)));
+}
+
 /// Works on one head at a time, in dense copies: rows that lie far apart would evict each other
-/// from the cache. Scores have a row for each key, so that a softmax runs down the columns.
+/// from the cache. Vectors run along the queries, so that narrow heads fill them too, and a softmax
+/// goes down the columns.
+template <int kWidth>
 class HeadWorker {
  public:
-  static int64_t scratch_size(const Attention& all) {
-    return (2 * kQueries * all.keys) + (4 * all.width * (all.keys + kQueries));
-  }
-
-  HeadWorker(const Attention& all, float* scratch) : all_(all), width_(all.width) {
+  HeadWorker(const Attention& all, float* scratch)
+      : all_(all), width_(rounded_up(all.width, kVector)) {
+    if (width_ != all.width) std::fill_n(scratch, scratch_size(all), 0.0F);
     const auto take = [&](int64_t rows, int64_t columns) {
       return Matrix{std::exchange(scratch, scratch + (rows * columns)), columns};
     };
-    scores_ = take(all.keys, kQueries);
-    changes_ = take(all.keys, kQueries);
-    columns_ = take(width_, kQueries);
-    keys_ = take(all.keys, width_);
-    values_ = take(all.keys, width_);
-    key_sums_ = take(all.keys, width_);
-    value_sums_ = take(all.keys, width_);
-    queries_ = take(kQueries, width_);
-    given_ = take(kQueries, width_);
-    results_ = take(kQueries, width_);
+    for (Matrix* own : {&scores_, &changes_}) *own = take(kBlock, kBlock);
+    for (Matrix* own : {&keys_, &values_, &key_sums_, &value_sums_})
+      *own = take(rounded_up(all.keys, 2), width_);
+    for (Matrix* own : {&queries_, &given_, &results_}) *own = take(kBlock, width_);
+    for (Matrix* own : {&query_columns_, &given_columns_, &sums_}) *own = take(width_, kBlock);
   }
 
   void forward(int64_t head) {
-    for_each_block(head, [&] { mix_values(); });
+    for_each_query_block(head, [&] {
+      tops_.fill(kNoScore);
+      totals_.fill(0);
+      for_each_key_block([&] { mix_values(); });
+      for (int64_t i = 0; i < padded_; ++i) totals_[i] = totals_[i] == 0 ? 0 : 1 / totals_[i];
+      for (int64_t i = 0; i < padded_; i += kWidth) scale_sums(i, at(&totals_[i]));
+      write_sums(all_.output);
+      std::copy_n(tops_.begin(), count_, statistics());
+      std::copy_n(totals_.begin(), count_, statistics() + count_);
+    });
   }
 
   void backward(int64_t head, Heads gradient, Heads query_result, Heads key_result,
                 Heads value_result) {
-    for_each_block(head, [&] { find_gradients(own_rows(gradient), own_rows(query_result)); });
-    copy_rows(key_sums_, rows(key_result), all_.keys, width_);
-    copy_rows(value_sums_, rows(value_result), all_.keys, width_);
+    for (const Matrix own : {key_sums_, value_sums_})
+      std::fill_n(own.data, all_.keys * width_, 0.0F);
+    for_each_query_block(head, [&] {
+      begin_gradients(gradient);
+      for_each_key_block([&] { add_gradients(); });
+      write_sums(query_result);
+    });
+    copy_rows(key_sums_, rows(key_result), all_.keys, all_.width);
+    copy_rows(value_sums_, rows(value_result), all_.keys, all_.width);
   }
 
  private:
-  using ByQuery = std::array<float, kQueries>;
+  using Floats = Vectors<kWidth>::Floats;
+  using Integers = Vectors<kWidth>::Integers;
+  using Product = SmallProduct<kWidth>;
+  using TransposedProduct = SmallProduct<kWidth, true>;
 
-  /// Finds each block's scores, as exponents of 2, and then calls `body`.
+  static Floats at(const float* from) { return load<kWidth>(from); }
+  static Floats larger(Floats a, Floats b) { return a > b ? a : b; }
+  /// What to subtract. A query that sees no key gets weights of 0.
+  static Floats usable(Floats top) { return top == kNoScore ? Floats{} : top; }
+
+  static Integers counting_from(int64_t first) {
+    Integers numbers{};
+    for (int i = 0; i < kWidth; ++i) numbers[i] = i;
+    return numbers + static_cast<uint32_t>(first);
+  }
+
   template <typename Body>
-  void for_each_block(int64_t head, Body body) {
-    constexpr float kLog2OfE = 1.44269504F;
+  void for_each_query_block(int64_t head, Body body) {
     head_ = head;
-    copy_rows(rows(all_.key), keys_, all_.keys, width_);
-    copy_rows(rows(all_.value), values_, all_.keys, width_);
-    for (first_ = 0; first_ < all_.queries; first_ += kQueries) {
-      count_ = std::min(kQueries, all_.queries - first_);
-      padded_ = divide_up(count_, kVector) * kVector;
-      seen_ = all_.causal ? std::min(all_.keys, first_ + count_) : all_.keys;
-      statistics_ = all_.statistics + (2 * ((head * all_.queries) + first_));
-      copy_rows(own_rows(all_.query), queries_, count_, width_);
-      multiply_by_transposed(keys_, queries_, all_.scale * kLog2OfE, scores_);
-      for (int64_t key = first_ + 1; all_.causal && key < seen_; ++key)
-        std::fill_n(scores_.row(key), key - first_, kNoScore);
+    copy_rows(rows(all_.key), keys_, all_.keys, all_.width);
+    copy_rows(rows(all_.value), values_, all_.keys, all_.width);
+    for (first_ = 0; first_ < all_.queries; first_ += kBlock) {
+      count_ = std::min(kBlock, all_.queries - first_);
+      padded_ = rounded_up(count_, kWidth);
+      read_columns(all_.query, queries_, query_columns_, all_.scale);
+      std::fill_n(sums_.data, width_ * kBlock, 0.0F);
       body();
     }
   }
 
+  /// Finds the scores of each block of keys that any query sees, and then calls `body`.
+  template <typename Body>
+  void for_each_key_block(Body body) {
+    const int64_t end = all_.causal ? std::min(all_.keys, first_ + count_) : all_.keys;
+    for (key_ = 0; key_ < end; key_ += kBlock) {
+      seen_ = std::min(kBlock, end - key_);
+      const bool is_masked = all_.bias.data != nullptr || (all_.causal && key_ == first_);
+      if (is_masked && !begin_with_mask()) continue;
+      Product{keys_.from_row(key_), query_columns_, scores_, seen_, width_, padded_, is_masked}
+          .run();
+      body();
+    }
+  }
+
+  /// Returns false if it hides all.
+  bool begin_with_mask() {
+    Floats shown{};
+    const Matrix bias = rows(all_.bias);
+    for (int64_t key = key_; key < key_ + seen_; ++key) {
+      for (int64_t i = 0; i < padded_; i += kWidth) {
+        Floats own{};
+        if (bias.data != nullptr)
+          own = all_.bias_is_by_key ? own + *bias.row(key) : at(bias.row(key) + first_ + i);
+        if (all_.causal)
+          own = counting_from(first_ + i) < static_cast<uint32_t>(key) ? Floats{} + kNoScore : own;
+        store(scores_.row(key - key_) + i, own);
+        shown = own == kNoScore ? shown : Floats{} + 1;
+      }
+    }
+    bool shows_any = false;
+    for (int i = 0; i < kWidth; ++i) shows_any |= shown[i] != 0;
+    return shows_any;
+  }
+
+  /// `values` of this key and of the queries from `i` on, after dropout.
+  Floats dropped(Floats values, int64_t key, int64_t i) const {
+    const int64_t index = (((head_ * all_.keys) + key_ + key) * all_.queries) + first_ + i;
+    return all_.dropout.keeps(counting_from(index)) ? values * all_.dropout.scale : Floats{};
+  }
+
   void mix_values() {
-    ByQuery tops{};
-    ByQuery sums{};
-    std::fill_n(tops.begin(), padded_, kNoScore);
-    for (int64_t key = 0; key < seen_; ++key) {
-      for (int64_t i = 0; i < padded_; i += kVector) {
-        const Vector score = load(scores_.row(key) + i);
-        store(&tops[i], score > load(&tops[i]) ? score : load(&tops[i]));
+    for (int64_t i = 0; i < padded_; i += kWidth) {
+      // Several, so that none waits for the one before.
+      Floats tops[4] = {at(&tops_[i]), at(&tops_[i]), at(&tops_[i]), at(&tops_[i])};
+      for (int64_t key = 0; key < seen_; key += 4) {
+#pragma GCC unroll 4
+        for (int k = 0; k < 4; ++k)
+          tops[k] = larger(at(scores_.row(std::min(key + k, seen_ - 1)) + i), tops[k]);
       }
+      const Floats highest = larger(larger(tops[0], tops[1]), larger(tops[2], tops[3]));
+      const Floats top = usable(highest);
+      const Floats shrinking = exponential(at(&tops_[i]) - top);
+      Floats total = at(&totals_[i]) * shrinking;
+      with_flag(all_.dropout.threshold > 0, [&](auto drops) {
+        for (int64_t key = 0; key < seen_; ++key) {
+          const Floats weight = exponential(at(scores_.row(key) + i) - top);
+          store(scores_.row(key) + i, drops ? dropped(weight, key, i) : weight);
+          total += weight;
+        }
+      });
+      store(&tops_[i], highest);
+      store(&totals_[i], total);
+      if (key_ > 0) scale_sums(i, shrinking);
     }
-    for (int64_t i = 0; i < padded_; i += kVector) {
-      const Vector top = load(&tops[i]);
-      Vector sum{};
-      for (int64_t key = 0; key < seen_; ++key) {
-        const Vector weight = power_of_two(load(scores_.row(key) + i) - top);
-        store(scores_.row(key) + i, weight);
-        sum += weight;
+    TransposedProduct{values_.from_row(key_), scores_, sums_, width_, seen_, padded_, true}.run();
+  }
+
+  void begin_gradients(Heads gradient) {
+    read_columns(gradient, given_, given_columns_);
+    read_columns(all_.output, results_, sums_);
+    tops_.fill(0);
+    totals_.fill(0);
+    std::copy_n(statistics(), count_, tops_.begin());
+    std::copy_n(statistics() + count_, count_, totals_.begin());
+    for (int64_t i = 0; i < padded_; i += kWidth) {
+      Floats mean{};
+      for (int64_t d = 0; d < width_; ++d) {
+        mean += at(given_columns_.row(d) + i) * at(sums_.row(d) + i);
+        store(sums_.row(d) + i, Floats{});
       }
-      store(&sums[i], 1 / sum);
-    }
-    SmallProduct{Factor::transposed(scores_), values_, results_, count_, seen_, width_}.run();
-    const Matrix output = own_rows(all_.output);
-    for (int64_t i = 0; i < count_; ++i) {
-      statistics_[i] = tops[i];
-      statistics_[count_ + i] = sums[i];
-      for (int64_t d = 0; d < width_; d += kVector)
-        store(output.row(i) + d, load(results_.row(i) + d) * sums[i]);
+      store(&means_[i], mean);
     }
   }
 
-  void find_gradients(Matrix gradient, Matrix query_result) {
-    if (first_ == 0) std::fill_n(key_sums_.data, 2 * all_.keys * width_, 0.0F);
-    copy_rows(gradient, given_, count_, width_);
-    copy_rows(own_rows(all_.output), results_, count_, width_);
-    ByQuery tops{};
-    ByQuery inverses{};
-    ByQuery means{};
-    for (int64_t i = 0; i < count_; ++i) {
-      tops[i] = statistics_[i];
-      inverses[i] = statistics_[count_ + i];
-      Vector sum{};
-      for (int64_t d = 0; d < width_; d += kVector)
-        sum += load(given_.row(i) + d) * load(results_.row(i) + d);
-      means[i] = total(sum) * all_.scale;
+  void add_gradients() {
+    Product{values_.from_row(key_), given_columns_, changes_, seen_, width_, padded_}.run();
+    for (int64_t i = 0; i < padded_; i += kWidth) {
+      const Floats top = usable(at(&tops_[i]));
+      const Floats inverse = at(&totals_[i]);
+      const Floats mean = at(&means_[i]);
+      with_flag(all_.dropout.threshold > 0, [&, scale = all_.scale](auto drops) {
+        for (int64_t key = 0; key < seen_; ++key) {
+          const Floats weight = exponential(at(scores_.row(key) + i) - top) * inverse;
+          const Floats kept = drops ? dropped(weight, key, i) : weight;
+          store(scores_.row(key) + i, kept);
+          store(changes_.row(key) + i,
+                ((kept * at(changes_.row(key) + i)) - (weight * mean)) * scale);
+        }
+      });
     }
-    multiply_by_transposed(values_, given_, all_.scale, changes_);
-    for (int64_t i = 0; i < padded_; i += kVector) {
-      const Vector top = load(&tops[i]);
-      const Vector inverse = load(&inverses[i]);
-      const Vector mean = load(&means[i]);
-      for (int64_t key = 0; key < seen_; ++key) {
-        const Vector weight = power_of_two(load(scores_.row(key) + i) - top) * inverse;
-        store(scores_.row(key) + i, weight);
-        store(changes_.row(key) + i, weight * (load(changes_.row(key) + i) - mean));
-      }
-    }
-    SmallProduct{Factor::plain(scores_), given_, value_sums_, seen_, count_, width_, true}.run();
-    SmallProduct{Factor::plain(changes_), queries_, key_sums_, seen_, count_, width_, true}.run();
-    SmallProduct{Factor::transposed(changes_), keys_, query_result, count_, seen_, width_}.run();
+    Product{scores_, given_, value_sums_.from_row(key_), seen_, count_, width_, true}.run();
+    Product{changes_, queries_, key_sums_.from_row(key_), seen_, count_, width_, true}.run();
+    TransposedProduct{keys_.from_row(key_), changes_, sums_, width_, seen_, padded_, true}.run();
   }
 
-  /// `result = factor * by_key * transposed(by_query)`
-  void multiply_by_transposed(Matrix by_key, Matrix by_query, float factor, Matrix result) const {
-    for (int64_t i = 0; i < padded_; ++i) {
-      for (int64_t d = 0; d < width_; d += kVector) {
-        const Vector row = i < count_ ? factor * load(by_query.row(i) + d) : Vector{};
-        for (int k = 0; k < kVector; ++k) columns_.row(d + k)[i] = row[k];
-      }
-    }
-    SmallProduct{Factor::plain(by_key), columns_, result, seen_, width_, padded_}.run();
+  void scale_sums(int64_t i, Floats factors) const {
+    for (int64_t d = 0; d < width_; ++d) store(sums_.row(d) + i, at(sums_.row(d) + i) * factors);
+  }
+
+  void read_columns(Heads tensor, Matrix as_rows, Matrix as_columns, float factor = 1) const {
+    copy_rows(rows(tensor).from_row(first_), as_rows, count_, all_.width);
+    std::fill(as_rows.row(count_), as_rows.row(padded_), 0.0F);
+    transpose(as_rows, as_columns, padded_, width_, factor);
+  }
+
+  void write_sums(Heads tensor) const {
+    transpose(sums_, results_, width_, padded_);
+    copy_rows(results_, rows(tensor).from_row(first_), count_, all_.width);
   }
 
   Matrix rows(Heads tensor) const {
@@ -167,28 +243,32 @@ class HeadWorker {
                 (head_ % all_.heads * tensor.head_stride),
             tensor.position_stride};
   }
-  Matrix own_rows(Heads tensor) const { return rows(tensor).from_row(first_); }
+  float* statistics() const { return all_.statistics + (2 * ((head_ * all_.queries) + first_)); }
 
   const Attention& all_;
   int64_t width_;
-  Matrix scores_{}, changes_{}, columns_{};
-  /// The two sums are adjacent.
+  /// By key and query.
+  Matrix scores_{}, changes_{};
   Matrix keys_{}, values_{}, key_sums_{}, value_sums_{};
   Matrix queries_{}, given_{}, results_{};
+  /// With a column for each query. The sums become the output, or the queries' gradient.
+  Matrix query_columns_{}, given_columns_{}, sums_{};
+  /// By query. A total is that of the weights so far, and in the end its inverse.
+  std::array<float, kBlock> tops_{}, totals_{}, means_{};
 
-  /// Of the block of queries at hand. `seen_` counts the keys that any of them sees.
-  int64_t head_ = 0, first_ = 0, count_ = 0, padded_ = 0, seen_ = 0;
-  float* statistics_ = nullptr;
+  /// Of the blocks at hand: the first query and key, and how many of each.
+  int64_t head_ = 0, first_ = 0, key_ = 0, count_ = 0, padded_ = 0, seen_ = 0;
 };
 
 template <typename Body>
 void for_each_head(const Attention& attention, Body body) {
+  static onednn::Workspace room;
   const int64_t heads = attention.samples * attention.heads;
   const int parts = parts_for(heads * attention.queries * attention.keys);
-  const int64_t size = HeadWorker::scratch_size(attention);
-  const Buffer<float> scratch(size * parts);
-  in_parts(heads, parts, [attention, body, size, all = scratch.data()](int part, Range own) {
-    HeadWorker worker(attention, all + (part * size));
+  const int64_t size = scratch_size(attention);
+  auto* all = static_cast<float*>(room.reserve(size * parts * sizeof(float)));
+  in_wide_parts(heads, parts, [attention, body, size, all](auto width, int part, Range own) {
+    HeadWorker<width> worker(attention, all + (part * size));
     for (int64_t head = own.begin; head < own.end; ++head) body(worker, head);
   });
 }
@@ -196,12 +276,12 @@ void for_each_head(const Attention& attention, Body body) {
 }  // namespace
 
 void Attention::forward() const {
-  for_each_head(*this, [](HeadWorker& worker, int64_t head) { worker.forward(head); });
+  for_each_head(*this, [](auto& worker, int64_t head) { worker.forward(head); });
 }
 
 void Attention::backward(Heads gradient, Heads query_result, Heads key_result,
                          Heads value_result) const {
-  for_each_head(*this, [=](HeadWorker& worker, int64_t head) {
+  for_each_head(*this, [=](auto& worker, int64_t head) {
     worker.backward(head, gradient, query_result, key_result, value_result);
   });
 }

@@ -43,14 +43,27 @@ void with_flag(bool flag, Work work) {
   flag ? work(std::true_type()) : work(std::false_type());
 }
 
+template <int kWidth>
+struct Vectors {
+  using Floats [[gnu::vector_size(4 * kWidth)]] = float;
+  using Unaligned [[gnu::vector_size(4 * kWidth), gnu::aligned(4)]] = float;
+  using Integers [[gnu::vector_size(4 * kWidth)]] = uint32_t;
+};
+
 /// Eight floats, which AVX2 holds in one register.
-using Vector = float __attribute__((vector_size(32)));
-inline constexpr int64_t kVector = 8;
+inline constexpr int kVector = 8;
+using Vector = Vectors<kVector>::Floats;
 
-using Unaligned = float __attribute__((vector_size(32), aligned(4)));
+template <int kWidth = kVector>
+Vectors<kWidth>::Floats load(const float* from) {
+  return *reinterpret_cast<const Vectors<kWidth>::Unaligned*>(from);
+}
 
-inline Vector load(const float* from) { return *reinterpret_cast<const Unaligned*>(from); }
-inline void store(float* to, Vector vector) { *reinterpret_cast<Unaligned*>(to) = vector; }
+template <typename Floats>
+void store(float* to, Floats vector) {
+  *reinterpret_cast<Vectors<sizeof vector / 4>::Unaligned*>(to) = vector;
+}
+
 inline float total(Vector v) {
   v += __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3);
   v += __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5);
@@ -63,13 +76,22 @@ inline int parts_for(int64_t elements) {
   return elements < kLeastToShare ? 1 : omp_get_max_threads();
 }
 
-/// Runs `work(part, its_items)`, vectorised, for each part of the items on a thread.
+/// Runs `work(width, part, its_items)` for each part of the items on a thread, as
+/// `with_vector_width`.
 template <typename Work>
-void in_parts(int64_t items, int parts, Work work) {
-  const auto run = [&](int part) { vectorised([=] { work(part, deal(items, parts, part)); }); };
+void in_wide_parts(int64_t items, int parts, Work work) {
+  const auto run = [&](int part) {
+    with_vector_width([=](auto width) { work(width, part, deal(items, parts, part)); });
+  };
   if (parts == 1) return run(0);
 #pragma omp parallel for schedule(static)
   for (int part = 0; part < parts; ++part) run(part);
+}
+
+/// The same with no width, for loops that the compiler vectorises.
+template <typename Work>
+void in_parts(int64_t items, int parts, Work work) {
+  in_wide_parts(items, parts, [work](auto /*width*/, int part, Range own) { work(part, own); });
 }
 
 /// Runs `body(index)` for each of `count` independent elements.

@@ -1,5 +1,6 @@
 #include "backends/libtorch/model/registered_models.hpp"
 
+#include <torch/nn/modules/batchnorm.h>
 #include "backends/libtorch/model/layers.hpp"
 #include "base/named.hpp"
 
@@ -53,6 +54,13 @@ std::shared_ptr<Model> make_model(const ModelConfig& config, const ModelShapes& 
   for (const auto& module : model->modules(/*include_self=*/false)) {
     if (auto* norm = dynamic_cast<layers::BatchNorm*>(module.get()))
       norm->momentum = config.bn_momentum;
+    if (config.bn_momentum == ModelConfig().bn_momentum) continue;
+    const auto set = [&](auto* norm) {
+      if (norm != nullptr) norm->options.momentum(config.bn_momentum);
+    };
+    set(module->as<torch::nn::BatchNorm1dImpl>());
+    set(module->as<torch::nn::BatchNorm2dImpl>());
+    set(module->as<torch::nn::BatchNorm3dImpl>());
   }
   return model;
 }

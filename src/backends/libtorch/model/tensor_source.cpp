@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/libtorch/model/tensor_types.hpp"
+#include "device/cpu.hpp"
 #include "sources/program_sources.hpp"
 #include "stint/model/registry.hpp"
 
@@ -14,7 +15,10 @@ namespace {
 class TensorSource final : public Source {
  public:
   TensorSource(std::string name, Samples samples, const SourceRequest& request)
-      : Source(samples.count, {}), name_(std::move(name)), get_(std::move(samples.get)) {
+      : Source(samples.count, {}),
+        name_(std::move(name)),
+        get_(std::move(samples.get)),
+        run_(request.run) {
     if (samples.count < 1 || !get_) throw InputError(name_ + " has no samples");
     const Sample first = fetch(0);
     for (const at::Tensor& input : first.inputs) {
@@ -23,11 +27,11 @@ class TensorSource final : public Source {
       schema_.fields.push_back(
           {fmt::format("input {}", schema_.fields.size()), {dtype, input.sizes().vec()}});
     }
-    const bool whole = request.kind != TargetKind::kReal && !first.target.is_floating_point();
+    const bool whole = run_.kind != TargetKind::kReal && !first.target.is_floating_point();
     schema_.fields.push_back(
         {"target", {whole ? DType::kInt64 : DType::kFloat32, first.target.sizes().vec()}});
-    if (request.kind != TargetKind::kClass) return;
-    schema_.classes = request.classes.value_or(samples.classes);
+    if (run_.kind != TargetKind::kClass) return;
+    schema_.classes = run_.config.num_classes.value_or(samples.classes);
     if (whole && schema_.classes > 0) return;
     throw InputError(fmt::format(
         "the loss takes classes, so {} needs whole targets, and `classes` or --num-classes",
@@ -47,10 +51,10 @@ class TensorSource final : public Source {
       store(row, sample.inputs[i], schema_.fields[i].spec, into[i]);
     const std::span labels(reinterpret_cast<const int64_t*>(into.back().data()),
                            schema_.classes > 0 ? into.back().size() / sizeof(int64_t) : 0);
+    const LabelRule rule{schema_.classes, run_.ignore_label};
     for (const int64_t label : labels) {
-      if (label >= 0 && label < schema_.classes) continue;
-      throw InputError(fmt::format("{} has the label {}, but {}", name_of(row), label,
-                                   why_not_a_class(static_cast<double>(label), schema_.classes)));
+      if (!rule.allows(static_cast<double>(label)))
+        rule.refuse(name_of(row), static_cast<double>(label));
     }
   }
 
@@ -73,11 +77,15 @@ class TensorSource final : public Source {
                                    shape_text(tensor.sizes().vec()), spec.text()));
     }
     const at::Tensor plain = tensor.to(at::kCPU, scalar_type_of(spec.dtype)).contiguous();
+    if (spec.dtype == DType::kFloat32 && run_.config.raw_values != true &&
+        !all_finite({plain.const_data_ptr<float>(), static_cast<size_t>(plain.numel())}))
+      throw InputError(name_of(row) + " has NaN or infinity. --raw-values lets those through");
     std::memcpy(into.data(), plain.const_data_ptr(), plain.nbytes());
   }
 
   std::string name_;
   std::function<Sample(int64_t)> get_;
+  DataRequest run_;
 };
 
 }  // namespace

@@ -3,33 +3,11 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include "base/json.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {
 namespace {
-
-/// Python writes NaN and the infinities bare, which is not JSON.
-std::string with_quoted_specials(const std::string& text) {
-  std::string result;
-  result.reserve(text.size());
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (in_string && c == '\\') {
-      result += text.substr(i++, 2);
-      continue;
-    }
-    in_string ^= c == '"';
-    if (in_string || (c != 'N' && c != 'I' && text.compare(i, 2, "-I") != 0)) {
-      result += c;
-      continue;
-    }
-    const size_t end = std::min(text.find_first_of(",]} \n", i), text.size());
-    result += '"' + text.substr(i, end - i) + '"';
-    i = end - 1;
-  }
-  return result;
-}
 
 void check_depth(const Tree& tree, int levels_left) {
   if (levels_left == 0) throw Error("its graph nests too deeply");
@@ -78,8 +56,10 @@ at::MemoryFormat exported_format(const Tree& code) {
   return std::array{Contiguous, ChannelsLast, ChannelsLast3d, Preserve}.at(code.get<size_t>() - 1);
 }
 
-ExportedFile::ExportedFile(const Path& path)
-    : path_(path), archive_(path), model_(parse_tree(archive_.text(kGraphRecord))) {
+ExportedFile::ExportedFile(const Path& path, const std::string& program)
+    : path_(path),
+      archive_(path),
+      model_(parse_tree(archive_.text(fmt::format("models/{}.json", program)))) {
   constexpr int kSchema = 8;
   if (model_.at("schema_version").at("major") != kSchema) {
     refuse(
@@ -88,7 +68,7 @@ ExportedFile::ExportedFile(const Path& path)
                     model_.value("torch_version", "")));
   }
   for (const std::string kind : {"weights", "constants"}) {
-    const std::string listing = fmt::format("data/{0}/model_{0}_config.json", kind);
+    const std::string listing = fmt::format("data/{0}/{1}_{0}_config.json", kind, program);
     if (!archive_.has(listing))
       refuse("keeps its tensors as pickles. Export it with PyTorch 2.9 or later");
     Tree entries = parse_tree(archive_.text(listing)).at("config");
@@ -98,6 +78,12 @@ ExportedFile::ExportedFile(const Path& path)
     stored_.update(entries);
   }
   list_inputs();
+}
+
+std::unique_ptr<ExportedFile> ExportedFile::evaluation() {
+  return archive_.has("models/evaluation.json")
+             ? std::make_unique<ExportedFile>(path_, "evaluation")
+             : nullptr;
 }
 
 void ExportedFile::refuse(const std::string& problem) const {

@@ -27,7 +27,11 @@ class ExportedFile {
     bool listed = false;
   };
 
-  explicit ExportedFile(const Path& path);
+  /// A file may hold several programs, by name.
+  explicit ExportedFile(const Path& path, const std::string& program = "model");
+
+  /// The program for evaluation, if `stint.export_model` has put one beside this.
+  std::unique_ptr<ExportedFile> evaluation();
 
   const Path& path() const { return path_; }
   const Tree& graph() const { return root().at("graph"); }

@@ -85,6 +85,13 @@ bool Node::calls(std::string_view aten_name) const {
   return op && target.starts_with(kPrefix) && target.substr(kPrefix.size()) == aten_name;
 }
 
+std::string Node::kind() const {
+  if (!op) return "";
+  std::string own = op->schema().name();
+  if (own.ends_with('_') && !own.ends_with("__")) own.pop_back();
+  return own.substr(own.rfind(':') + 1);
+}
+
 Operand* Node::argument(std::string_view argument_name) {
   const std::optional<int> place =
       op ? op->schema().argumentIndexWithName(argument_name) : std::nullopt;

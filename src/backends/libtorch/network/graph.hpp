@@ -42,6 +42,15 @@ struct Node {
   std::string target;
   /// The line of Python that it comes from, or empty.
   std::string source;
+  /// The innermost module that it was called in, as in "layer1.0", and that module's class.
+  std::string module = {};
+  std::string module_type = {};
+  /// The line that calls the `autograd.Function` that it was traced from, or empty.
+  std::string function_call = {};
+  /// Whether the lines that led to it speak of dropping paths or layers.
+  bool is_regulariser = false;
+  /// Whether its first result is a tensor of integers or bools.
+  bool gives_integers = false;
   /// In the order of the schema, if it has one.
   std::vector<Operand> arguments = {};
   std::vector<Operand> results = {};
@@ -61,6 +70,8 @@ struct Node {
 
   /// Takes an ATen operator with its overload, as in "add.Tensor".
   bool calls(std::string_view aten_name) const;
+  /// Its operator's name alone, as in "add" for both `add` and `add_`. Empty if it has none.
+  std::string kind() const;
   /// Null if its operator has no such argument.
   Operand* argument(std::string_view argument_name);
   /// For messages.

@@ -9,19 +9,6 @@ bool is(const Node& node, std::string_view name) {
   return node.op && node.op->schema().name() == name;
 }
 
-/// Null if it has none.
-Operand* training_flag(Node& node) {
-  for (size_t i = 0; node.op && i < node.arguments.size(); ++i) {
-    if (is_training_flag(node.op->schema().arguments()[i].name())) return &node.arguments[i];
-  }
-  return nullptr;
-}
-
-bool is_off(const Operand* flag) {
-  return flag != nullptr && flag->slot < 0 && flag->constant.isScalar() &&
-         flag->constant.toScalar().toDouble() == 0;
-}
-
 void switch_node(Node& node) {
   // A norm that keeps no statistics uses the batch's in evaluation too.
   const Operand* statistics = node.argument("running_mean");
@@ -52,10 +39,22 @@ class Aliases {
 
 }  // namespace
 
+Operand* training_flag(Node& node) {
+  for (size_t i = 0; node.op && i < node.arguments.size(); ++i) {
+    if (is_training_flag(node.op->schema().arguments()[i].name())) return &node.arguments[i];
+  }
+  return nullptr;
+}
+
+bool is_off(const Operand* flag) {
+  return flag != nullptr && flag->slot < 0 && flag->constant.isScalar() &&
+         flag->constant.toScalar().toDouble() == 0;
+}
+
 Writes find_writes(Graph& graph) {
   Aliases aliases(graph.slot_count);
-  std::vector<int> written;
-  std::vector<int> viewed;
+  // In the order of the graph: each slot that is written to, or else viewed.
+  std::vector<std::pair<int, bool>> uses;
   Writes writes{std::vector<bool>(graph.slot_count)};
   graph.body.for_each_node([&](Node& node) {
     for (const Block& inner : node.blocks) {
@@ -75,17 +74,20 @@ Writes find_writes(Graph& graph) {
                                 training_flag(node) != nullptr && !is_off(training_flag(node));
       if (alias == nullptr && !is_statistic) continue;
       const bool writes_it = is_statistic || alias->isWrite();
-      node.arguments[i].for_each_slot(
-          [&](int slot) { (writes_it ? written : viewed).push_back(slot); });
+      node.arguments[i].for_each_slot([&](int slot) { uses.emplace_back(slot, writes_it); });
       for (size_t k = 0; !is_statistic && k < node.results.size(); ++k)
         aliases.join(node.arguments[i], node.results[k]);
     }
   });
   std::set<int> roots;
-  for (const int slot : written) roots.insert(aliases.root(slot));
+  std::set<int> viewed;
+  for (const auto& [slot, writes_it] : uses) {
+    (writes_it ? roots : viewed).insert(aliases.root(slot));
+    // In another layout, the view may be a copy, which the write would miss.
+    writes.needs_layout |= writes_it && viewed.contains(aliases.root(slot));
+  }
   for (int slot = 0; slot < graph.slot_count; ++slot)
     writes.changed[slot] = roots.contains(aliases.root(slot));
-  for (const int slot : viewed) writes.needs_layout |= writes.changed[slot];
   return writes;
 }
 
@@ -95,29 +97,14 @@ void keep_buffers(Graph& graph, const std::set<int>& slots) {
   graph.body.for_each_node([&](Node& node) {
     const Operand* statistics = node.argument("running_mean");
     if (statistics != nullptr && slots.contains(statistics->slot)) switch_node(node);
-    if (!is(node, "aten::add_") || !slots.contains(node.arguments[0].slot)) return;
-    node.op.reset();
-    node.call = [](torch::jit::Stack& stack) { stack.resize(1); };
   });
 }
 
-const Node* find_random_node(Graph& graph) {
-  const Node* found = nullptr;
+void set_momentum(Graph& graph, double momentum) {
   graph.body.for_each_node([&](Node& node) {
-    if (found == nullptr && node.op && node.op->hasTag(at::Tag::nondeterministic_seeded) &&
-        !is_off(training_flag(node)) && !is_off(node.argument("dropout_p"))) {
-      found = &node;
-    }
+    Operand* own = node.argument("momentum");
+    if (own != nullptr && node.kind().find("batch_norm") != std::string::npos) *own = {momentum};
   });
-  return found;
-}
-
-bool is_for_evaluation(Graph& graph) {
-  std::set<bool> states;
-  graph.body.for_each_node([&](Node& node) {
-    if (const Operand* flag = training_flag(node)) states.insert(is_off(flag));
-  });
-  return states == std::set{true};
 }
 
 std::optional<int> find_embedding_table(Graph& graph, int input) {

@@ -24,13 +24,16 @@ Writes find_writes(Graph& graph);
 
 /// Turns off the training flags and the dropout of attention.
 void switch_to_evaluation(Graph& graph);
-/// Freezes these buffers: norms that use them run as in evaluation, and counters stay as they are.
+/// Makes the norms that use these buffers run as in evaluation.
 void keep_buffers(Graph& graph, const std::set<int>& slots);
 
-/// The first node that draws random numbers, or null.
-const Node* find_random_node(Graph& graph);
-/// Whether it has training flags, and all are off.
-bool is_for_evaluation(Graph& graph);
+/// Gives every batch norm this momentum.
+void set_momentum(Graph& graph, double momentum);
+
+/// Null if the node has none.
+Operand* training_flag(Node& node);
+/// Whether it is a constant that is 0 or false.
+bool is_off(const Operand* flag);
 
 /// The slot of the embedding table that an input indexes directly.
 std::optional<int> find_embedding_table(Graph& graph, int input);

@@ -19,14 +19,60 @@ c10::TypePtr without_optional(const c10::TypePtr& type) {
   return type && type->kind() == c10::TypeKind::OptionalType ? type->containedType(0) : type;
 }
 
-/// The last line of Python in a node's stack trace.
-std::string source_of(const Tree& node) {
-  std::string last;
-  for (const std::string& line : split(node.at("metadata").value("stack_trace", ""), '\n')) {
-    const std::string_view code = trim(line);
-    if (!code.starts_with("File ") && code.find_first_not_of("^~ ") != code.npos) last = code;
+/// Reads where in the model's Python a node comes from.
+void read_origin(const Tree& metadata, Node& node) {
+  const std::string trace = metadata.value("stack_trace", "");
+  // One line of code for each frame, and each frame is a function named `forward`.
+  std::vector<std::string> lines;
+  for (const std::string& line : split(trace, '\n')) {
+    if (line.starts_with("File ")) {
+      lines.emplace_back();
+    } else if (!lines.empty() && lines.back().empty()) {
+      lines.back() = line.substr(0, 200);
+    }
   }
-  return last.substr(0, 200);
+  if (!lines.empty()) node.source = lines.back();
+  const std::string stack = metadata.value("nn_module_stack", "");
+  const std::vector<std::string> modules = split(stack, ';');
+  if (const auto parts = split(modules.back(), ','); parts.size() == 3)
+    std::tie(node.module, node.module_type) = std::pair(parts[1], parts[2]);
+  // A frame that is neither a module's nor called by name is an autograd.Function's.
+  const auto by_name = std::ranges::count_if(
+      lines, [](const std::string& line) { return line.find(".forward(") != std::string::npos; });
+  // A module that `forward` makes itself is not on the stack either.
+  const bool is_module =
+      lines.size() > 1 && lines[lines.size() - 2].find(".apply(") == std::string::npos &&
+      (lines[lines.size() - 2].find(")(") != std::string::npos ||
+       trace.find("/torch/nn/modules/", trace.rfind("File \"")) != std::string::npos);
+  if (!stack.empty() && std::ssize(lines) > std::ssize(modules) + by_name && !is_module)
+    node.function_call =
+        lines[lines.size() - 2].empty() ? node.module_type : lines[lines.size() - 2];
+  std::string words = lower_case(node.module_type + node.source);
+  std::erase(words, '_');
+  for (const char* word : {"droppath", "stochasticdepth", "layerdrop", "dropconnect", "dropblock"})
+    node.is_regulariser |= words.find(word) != std::string::npos;
+}
+
+/// Makes `squeeze` drop only the axes that had length 1 in the export, and so never the batch's.
+void spare_batch_axis(const Tree& graph, const Tree& fields, Node& node) {
+  if (!node.op || node.kind() != "squeeze") return;
+  const std::string name = node.op->schema().name();
+  const Tree& input = fields.at("inputs").at(0).at("arg").at("as_tensor");
+  const Tree& sizes = graph.at("tensor_values").at(input.at("name").get<std::string>()).at("sizes");
+  std::vector<int64_t> axes(sizes.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (const Operand* given = node.argument("dim")) {
+    if (given->slot >= 0 || !given->items.empty() || sizes.empty()) return;
+    axes = given->constant.isInt() ? std::vector{given->constant.toInt()}
+                                   : given->constant.toIntVector();
+  }
+  std::erase_if(axes, [&](int64_t axis) {
+    return !sizes.at(axis < 0 ? axis + sizes.size() : axis).contains("as_int");
+  });
+  const auto by_axes = c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), "dims");
+  node.op = by_axes;
+  node.arguments = {node.arguments[0], {axes}};
+  node.call = [by_axes](torch::jit::Stack& stack) { by_axes.callBoxed(stack); };
 }
 
 /// Sizes or strides. A symbolic one takes its value in the export's example, or 0 if unknown.
@@ -59,6 +105,8 @@ void read_layout(const Tree& graph, const Tree& fields, Node& node) {
   const Tree& values = graph.at("tensor_values");
   const auto found = values.find(outputs[0]["as_tensor"].at("name").get<std::string>());
   if (found == values.end()) return;
+  // The file's own numbers for uint8 to int64, and for bool.
+  node.gives_integers = found->at("dtype") <= 5 || found->at("dtype") == 12;
   const Tree& strides = found->at("strides");
   const auto is_one = [&](size_t axis) { return strides[axis].value("as_int", int64_t{0}) == 1; };
   node.channels_last = strides.size() == 4 && is_one(1) && !is_one(3);
@@ -88,7 +136,8 @@ class Reader {
   Block read_block(const Tree& graph, Scope& scope) {
     Block block;
     for (const Tree& fields : graph.at("nodes")) {
-      Node node{.name = "", .target = fields.at("target"), .source = source_of(fields)};
+      Node node{.name = "", .target = fields.at("target"), .source = ""};
+      read_origin(fields.at("metadata"), node);
       if (fields.contains("name") && fields["name"].is_string())
         node.name = fields["name"].get<std::string>();
       if (node.name.empty() && !fields.at("outputs").empty())
@@ -98,6 +147,7 @@ class Reader {
       try {
         read_node(fields, scope, node);
         read_layout(graph, fields, node);
+        spare_batch_axis(graph, fields, node);
       } catch (const InputError&) {
         throw;
       } catch (const std::exception& error) {

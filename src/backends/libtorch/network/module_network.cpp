@@ -21,7 +21,7 @@ class ModuleNetwork final : public Network {
       tensors_.push_back({item.key(), item.value(), NetworkTensor::Role::kParameter});
     for (const auto& item : model_->named_buffers())
       tensors_.push_back({item.key(), item.value(), guess_role(item.value())});
-    frozen_modules_ = freeze_parameters(tensors_, request.config);
+    frozen_modules_ = freeze_parameters(tensors_, request.config, findings_);
     if (!is_built_in(request.config.name)) refuse_synced_norms(request, tensors_);
     inputs_.resize(request.data.inputs().size());
     if (model_->token_count() > 0) inputs_.front() = {at::kLong, {}, model_->token_count()};

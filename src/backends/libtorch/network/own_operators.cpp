@@ -47,9 +47,9 @@ Call free_call(const Node& node) {
   }
   if (!node.calls("scaled_dot_product_attention.default")) return nullptr;
   return [call = node.call](Stack& s) {
-    if (s[3].isTensor() || s[7].toBool()) return call(s);
+    if (s[7].toBool()) return call(s);
     s = {ops::attention(s[0].toTensor(), s[1].toTensor(), s[2].toTensor(), s[4].toDouble(),
-                        s[5].toBool(), s[6].toOptional<double>())};
+                        s[5].toBool(), s[6].toOptional<double>(), optional_tensor(s[3]))};
   };
 }
 

@@ -4,6 +4,7 @@
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/serialization/import.h>
 
+#include <torch/csrc/jit/passes/constant_propagation.h>
 #include "backends/libtorch/network/archive.hpp"
 #include "backends/libtorch/network/kinds.hpp"
 #include "backends/libtorch/network/operators.hpp"
@@ -43,6 +44,36 @@ void use_own_settings(jit::Node& node) {
   }
 }
 
+void set_momentum(jit::Node& node, double momentum) {
+  constexpr size_t kMomentum = 6;
+  if (node.kind() != c10::aten::batch_norm) return;
+  const jit::WithInsertPoint before(&node);
+  node.replaceInput(kMomentum, node.owningGraph()->insertConstant(momentum));
+}
+
+/// Notes what a cross-entropy with the reduction "mean" leaves out or weighs.
+void note_uneven_mean(const jit::Node& node, UnevenMeans& uneven) {
+  const c10::FunctionSchema* schema = node.kind().is_aten() ? node.maybeSchema() : nullptr;
+  if (schema == nullptr || !schema->argumentIndexWithName("ignore_index")) return;
+  const auto constant = [&](const char* name) { return jit::toIValue(node.namedInput(name)); };
+  if (const auto reduction = constant("reduction");
+      reduction && reduction->toInt() != at::Reduction::Mean)
+    return;
+  if (const auto label = constant("ignore_index")) uneven.labels.push_back(label->toInt());
+  uneven.has_weights |= node.namedInput("weight")->type()->kind() == c10::TypeKind::TensorType;
+}
+
+/// Of the tensors and numbers in it, however they are nested.
+std::string nested_digest(const c10::IValue& value) {
+  std::string text;
+  value.visit([&](const c10::IValue& part) {
+    if (part.isTensor() && part.toTensor().defined()) text += digest_of(part.toTensor());
+    if (part.isScalar() || part.isString()) text += c10::str(part, ",");
+    return false;
+  });
+  return text;
+}
+
 void check_node(const jit::Node& node, const NetworkRequest& request) {
   const auto refuse = [&](const std::string& problem) {
     throw InputError(fmt::format("{}: {}", request.config.name, problem));
@@ -55,6 +86,8 @@ void check_node(const jit::Node& node, const NetworkRequest& request) {
   }
   const c10::FunctionSchema* schema = node.maybeSchema();
   if (schema == nullptr) return;
+  if (request.sync_bn && node.kind() == c10::aten::batch_norm)
+    refuse("--sync-bn cannot reach its batch norms: it works on built-in and .pt2 models");
   if (const std::string why = why_forbidden(*schema); !why.empty())
     refuse(fmt::format("it calls {}, which {}", schema->name(), why));
   for (size_t i = 0; i < schema->arguments().size() && i < node.inputs().size(); ++i) {
@@ -111,10 +144,15 @@ class ScriptNetwork final : public Network {
       retarget(node, request.device);
       use_own_settings(node);
       check_node(node, request);
+      if (request.config.bn_momentum != ModelConfig().bn_momentum)
+        set_momentum(node, request.config.bn_momentum);
     });
+    // Folding shows which branches are dead, and what the arguments of a loss are.
+    std::shared_ptr<jit::Graph> folded = forward.graph()->copy();
+    jit::ConstantPropagationImmutableTypes(folded);
+    for_each_node(folded->block(), [&](jit::Node& node) { note_uneven_mean(node, uneven_); });
     list_tensors();
-    frozen_modules_ = freeze_parameters(tensors_, request.config);
-    refuse_synced_norms(request, tensors_);
+    frozen_modules_ = freeze_parameters(tensors_, request.config, findings_);
 
     const auto arguments = std::span(forward.function().getSchema().arguments()).subspan(1);
     check_argument_count(
@@ -124,6 +162,10 @@ class ScriptNetwork final : public Network {
     for (const Field& input : inputs)
       inputs_.push_back({input.is_integer ? at::kLong : at::kFloat});
     if (request.own_loss && arguments.size() > inputs.size()) inputs_.push_back({std::nullopt});
+    std::vector<std::string> names;
+    for (const c10::Argument& argument : arguments) names.push_back(argument.name());
+    for (const size_t place : match_arguments(request, names, inputs_.size(), findings_))
+      keywords_.push_back(names[place]);
   }
 
   Outputs run(const std::vector<at::Tensor>& inputs, bool training) override {
@@ -133,7 +175,18 @@ class ScriptNetwork final : public Network {
         if (frozen_modules_.contains(item.name)) item.value.eval();
       }
     }
-    return outputs_of(module_.forward({inputs.begin(), inputs.end()}));
+    jit::Kwargs arguments;
+    for (size_t i = 0; i < inputs.size(); ++i) arguments[keywords_[i]] = inputs[i];
+    return outputs_of(module_.forward({}, arguments));
+  }
+
+  std::map<std::string, std::string> attribute_digests() const override {
+    std::map<std::string, std::string> digests;
+    for (const auto& [name, value] : module_.named_attributes()) {
+      if (!value.isTensor() && !value.isModule() && !value.isBool())
+        digests[name] = nested_digest(value);
+    }
+    return digests;
   }
 
  private:
@@ -154,6 +207,8 @@ class ScriptNetwork final : public Network {
   }
 
   jit::Module module_;
+  /// The argument of `forward` for each input.
+  std::vector<std::string> keywords_;
   std::set<std::string> frozen_modules_;
   std::optional<bool> training_;
 };

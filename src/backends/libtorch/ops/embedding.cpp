@@ -22,7 +22,8 @@ struct EmbeddingFunction : torch::autograd::Function<EmbeddingFunction> {
     const Tensor gradient = gradients[0].resolve_neg().contiguous();
     const Tensor result = GradientSlots::take(saved[0]).zero_();
     vectorised([tokens = std::span(saved[1].const_data_ptr<int64_t>(), saved[1].numel()),
-                row = floats(gradient), table = floats(result), width = result.size(1)]() mutable {
+                rows = floats(gradient), table = floats(result), width = result.size(1)]() {
+      const float* row = rows;
       for (const int64_t token : tokens) {
         for (int64_t i = 0; i < width; ++i) table[(token * width) + i] += row[i];
         row += width;

@@ -62,9 +62,10 @@ at::Tensor dropout(const at::Tensor& input, double rate);
 
 at::Tensor embedding(const at::Tensor& weight, const at::Tensor& tokens);
 
-/// `scaled_dot_product_attention` with no mask.
+/// `scaled_dot_product_attention`.
 at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                     double dropout, bool causal = false, std::optional<double> scale = {});
+                     double dropout, bool causal = false, std::optional<double> scale = {},
+                     const at::Tensor& mask = {});
 
 /// On a GPU, libtorch's backward passes of `interpolate`, adaptive and 3-D pooling and edge
 /// padding, and its mean of a loss per pixel, add up in no fixed order. This replaces them for the
