@@ -62,8 +62,9 @@ unset(modules)
 stint_module(backends/libtorch/kernels VENDOR OpenMP::OpenMP_CXX stint::dnnl)
 # Functions that take vectors are all inlined, so their ABI does not matter.
 target_compile_options(stint_kernels PRIVATE -fno-math-errno -fno-trapping-math -Wno-psabi)
-# Its multiplications are written in whole vectors, so fused multiply-adds round alike everywhere.
-set_property(SOURCE backends/libtorch/kernels/attention.cpp PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+# Their multiplications are written in whole vectors, so fused multiply-adds round alike everywhere.
+set_property(SOURCE backends/libtorch/kernels/attention.cpp backends/libtorch/kernels/winograd.cpp
+             PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 stint_module(backends/libtorch/ops VENDOR stint::torch)
 stint_module(backends/libtorch/model VENDOR stint::torch)
 stint_module(backends/libtorch/network VENDOR stint::torch)

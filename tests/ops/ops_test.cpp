@@ -146,6 +146,27 @@ TEST_F(Ops, ConvolutionTakesAnyWindow) {
   }
 }
 
+TEST_F(Ops, WinogradTakesRaggedTilesAndStripsAfterNan) {
+  struct Case {
+    int64_t samples, inputs, outputs, height, width;
+    std::array<int64_t, 2> padding;
+  };
+  const Tensors poison{at::full({4, 160, 12, 12}, NAN), at::full({160, 160, 3, 3}, NAN)};
+  for (const Case& c : std::vector<Case>{{5, 32, 48, 9, 14, {0, 0}},
+                                         {1, 48, 32, 29, 23, {1, 1}},
+                                         {3, 64, 144, 7, 10, {2, 1}},
+                                         {2, 32, 32, 11, 13, {3, 0}},
+                                         {8, 512, 80, 7, 7, {1, 1}}}) {
+    run_both_ways([](auto& t) { return ops::conv2d(t[0], t[1], {}, {{1, 1}, {1, 1}}); }, poison,
+                  false);
+    expect_alike(
+        "Convolution", [&](auto& t) { return ops::conv2d(t[0], t[1], t[2], {{1, 1}, c.padding}); },
+        [&](auto& t) { return at::conv2d(t[0], t[1], t[2], 1, c.padding); },
+        {at::randn({c.samples, c.inputs, c.height, c.width}),
+         at::randn({c.outputs, c.inputs, 3, 3}), at::randn({c.outputs})});
+  }
+}
+
 /// oneDNN has many kernels, and what one leaves in the shared scratch memory must reach no other.
 TEST_F(Ops, ConvolutionsOfRandomShapesFollowOneFullOfNan) {
   std::mt19937 random(5);

@@ -1,7 +1,9 @@
 #include <cstring>
 
+#include "backends/libtorch/kernels/activation.hpp"
 #include "backends/libtorch/kernels/kernels.hpp"
 #include "backends/libtorch/kernels/onednn.hpp"
+#include "backends/libtorch/kernels/winograd.hpp"
 
 namespace stint::cpu {
 namespace {
@@ -40,22 +42,57 @@ struct Terms {
   dnnl::convolution_forward::primitive_desc forward;
 };
 
+void* reserve_for_weights(size_t bytes) {
+  static onednn::Workspace room;
+  return room.reserve(bytes);
+}
+
 /// A oneDNN primitive, and the copy of the weights between PyTorch's layout and its own.
 struct Plan {
   Step product;
   Step reorder;
   size_t weight_bytes;
 
-  void* weight_room() const {
-    static onednn::Workspace room;
-    return room.reserve(weight_bytes);
-  }
+  void* weight_room() const { return reserve_for_weights(weight_bytes); }
 
   const void* prepared(const float* weight) const {
     reorder.run({weight, weight_room()});
     return weight_room();
   }
 };
+
+/// The weights in the order that Winograd's kernels take or give them.
+class Taps {
+ public:
+  Taps(const Convolution& c, memory::format_tag order)
+      : shape_(c.weight_shape.begin(), c.weight_shape.end()),
+        order_(order),
+        data_(static_cast<float*>(reserve_for_weights(described(order).get_size()))) {}
+
+  float* data() const { return data_; }
+  const float* filled_from(const float* weight) const {
+    reorder(kStored, order_).run({weight, data_});
+    return data_;
+  }
+  void copy_to(float* weight) const { reorder(order_, kStored).run({data_, weight}); }
+
+ private:
+  static constexpr memory::format_tag kStored = memory::format_tag::oihw;
+
+  memory::desc described(memory::format_tag order) const {
+    return {shape_, memory::data_type::f32, order};
+  }
+  const Step& reorder(memory::format_tag from, memory::format_tag to) const {
+    return onednn::cached(std::tuple(shape_, from, to),
+                          [&] { return Step::reorder(described(from), described(to)); });
+  }
+
+  memory::dims shape_;
+  memory::format_tag order_;
+  float* data_;
+};
+
+const float* as_floats(const void* values) { return static_cast<const float*>(values); }
 
 }  // namespace
 
@@ -69,6 +106,11 @@ std::array<int64_t, 4> Convolution::output_shape() const {
 
 void Convolution::forward(const void* input, const float* weight, const float* bias,
                           void* output) const {
+  if (winograd::suits(*this)) {
+    return winograd::forward(*this, as_floats(input),
+                             Taps(*this, memory::format_tag::hwio).filled_from(weight), bias,
+                             static_cast<float*>(output));
+  }
   const Plan& plan = onednn::cached(*this, [this] {
     const Terms terms(*this);
     const auto& product = terms.forward;
@@ -80,6 +122,11 @@ void Convolution::forward(const void* input, const float* weight, const float* b
 }
 
 void Convolution::input_gradient(const void* gradient, const float* weight, void* result) const {
+  if (winograd::suits(*this)) {
+    return winograd::input_gradient(*this, as_floats(gradient),
+                                    Taps(*this, memory::format_tag::cdab).filled_from(weight),
+                                    static_cast<float*>(result));
+  }
   const Plan& plan = onednn::cached(*this, [this] {
     const Terms t(*this);
     const dnnl::convolution_backward_data::primitive_desc product(
@@ -94,6 +141,13 @@ void Convolution::input_gradient(const void* gradient, const float* weight, void
 
 void Convolution::weight_gradient(const void* gradient, const void* input, float* result,
                                   float* bias_result) const {
+  if (winograd::suits(*this)) {
+    const Taps taps(*this, memory::format_tag::hwio);
+    winograd::weight_gradient(*this, as_floats(gradient), as_floats(input), taps.data());
+    const auto [samples, channels, height, width] = output_shape();
+    if (has_bias) sum_rows(as_floats(gradient), samples * height * width, channels, bias_result);
+    return taps.copy_to(result);
+  }
   const Plan& plan = onednn::cached(*this, [this] {
     const Terms t(*this);
     const dnnl::convolution_backward_weights::primitive_desc product(

@@ -29,7 +29,7 @@ struct SmallProduct {
 
   void run() const {
     int64_t column = 0;
-    if constexpr (kWidth == 16) strips<4, 4, kWidth>(column);
+    if constexpr (kWidth == 16) strips<6, 4, kWidth>(column);
     strips<kWidth == 16 ? 8 : 6, 2, kWidth>(column);
     strips<8, 1, kWidth>(column);
     if constexpr (kWidth > kVector) strips<8, 1, kVector>(column);
@@ -42,7 +42,8 @@ struct SmallProduct {
     for (; column + kColumns <= columns; column += kColumns) {
       int64_t row = 0;
       for (; row + kRows <= rows; row += kRows) tile<kRows, kVectors, kFloats>(row, column);
-      for (; kRows == 6 && row + 2 <= rows; row += 2) tile<2, kVectors, kFloats>(row, column);
+      for (; row + 4 <= rows; row += 4) tile<4, kVectors, kFloats>(row, column);
+      for (; row + 2 <= rows; row += 2) tile<2, kVectors, kFloats>(row, column);
       for (; row < rows; ++row) tile<1, kVectors, kFloats>(row, column);
     }
   }
@@ -55,18 +56,18 @@ struct SmallProduct {
       return c.row(row + (sum / kVectors)) + column + (sum % kVectors * kFloats);
     };
     Floats sums[kSums];
-#pragma GCC unroll 16
+#pragma GCC unroll 24
     for (int sum = 0; sum < kSums; ++sum) sums[sum] = adds ? load<kFloats>(place(sum)) : Floats{};
     const int64_t down = kTransposed ? 1 : a.stride;
     const float* left = a.data + (row * down);
     const float* right = b.data + column;
     for (int64_t k = 0; k < depth; ++k, left += kTransposed ? a.stride : 1, right += b.stride) {
-#pragma GCC unroll 16
+#pragma GCC unroll 24
       for (int sum = 0; sum < kSums; ++sum)
         sums[sum] +=
             left[sum / kVectors * down] * load<kFloats>(right + (sum % kVectors * kFloats));
     }
-#pragma GCC unroll 16
+#pragma GCC unroll 24
     for (int sum = 0; sum < kSums; ++sum) store(place(sum), sums[sum]);
   }
 };
