@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <vector>
@@ -11,6 +12,15 @@
 namespace stint {
 
 struct Shard {
+  /// Bits of `traits`.
+  static constexpr int64_t kLacksTargets = 1;
+  static constexpr int64_t kIsPacked = 2;
+  /// Bits of `input_types`.
+  static constexpr int64_t kWideIntegers = 1;
+  static constexpr int64_t kFloats = 2;
+  /// Of an input's bits there. Inputs beyond the word's room share the last.
+  static size_t type_shift(size_t input) { return 2 * std::min<size_t>(input, 30); }
+
   Path path;
   /// The same, unless the targets are in another file.
   Path target_path;
@@ -61,6 +71,8 @@ struct ShardIndex : ChosenDatasets {
   void keep_first(int64_t rows);
   bool is_packed() const;
   bool may_lack_targets() const;
+  /// Judges by the first rows of the first shard.
+  std::optional<size_t> find_one_hot_axis() const;
 
   /// Throws InputError, naming the row, for a label that `label_rule` does not allow.
   std::vector<int64_t> read_labels(const DecodedArray& array, Range rows) const;
@@ -69,6 +81,10 @@ struct ShardIndex : ChosenDatasets {
   /// What a later `index_shards` can take as `request.earlier`.
   Json to_json() const;
 };
+
+/// The rows before a shard's first gap. With `refuses` it throws for that gap.
+int64_t written_rows_of(const DecodedArray& array, const Path& path, const ValueRule& rule,
+                        bool refuses);
 
 /// Collective. Checks each shard and goes through its labels, with the work spread over
 /// the ranks. A shard that the last launch knew by its fingerprint is not looked into again.
