@@ -18,11 +18,11 @@ from harness import ENVIRONMENT, HERE, RANKS, TCMALLOC, print_table, records, sp
 from workloads import WORKLOADS
 
 LIFE = 30
-"""Seconds from a launch to its kill."""
-LABELS = {"stint": "Stint under mpirun", "ddp": "PyTorch DDP under torchrun"}
+"""Seconds between kills."""
+LABELS = {"stint": "Stint", "ddp": "PyTorch DDP under torchrun"}
 
 
-def command_of(who: str, name: str, data: Path, run: Path) -> list[str]:
+def command_of(who: str, name: str, data: Path, run: Path, restarts: int = 0) -> list[str]:
     run.mkdir(exist_ok=True)
     if who == "ddp":
         torchrun = [
@@ -30,16 +30,20 @@ def command_of(who: str, name: str, data: Path, run: Path) -> list[str]:
             "--standalone",
             "--local-addr=127.0.0.1",
             f"--nproc-per-node={RANKS}",
+            f"--max-restarts={restarts}",
         ]
         return ["env", TCMALLOC, *torchrun, *map(str, (HERE / "ddp.py", name, "tuned", data, run))]
     work = WORKLOADS[name]
     train = ["stint", "train", *work.stint_flags(data), f"--model={work.model}", "--drop-last"]
-    return ["mpirun", "-n", str(RANKS), *train, "--epochs=1000000", f"--run-dir={run}"]
+    train += ["--epochs=1000000", f"--run-dir={run}"]
+    if restarts:
+        return [*train, f"--ranks={RANKS}", f"--restarts={restarts}"]
+    return ["mpirun", "-n", str(RANKS), *train]
 
 
 @contextlib.contextmanager
-def killed_afterwards(command: list[str], folder: Path) -> Iterator[Path]:
-    """Gives the launch's log."""
+def killed_afterwards(command: list[str], folder: Path) -> Iterator[tuple[psutil.Process, Path]]:
+    """Gives the launcher and its log."""
     log, scratch = folder / "output.log", folder / "scratch"
     scratch.mkdir()
     # A killed job leaves its files behind.
@@ -49,7 +53,7 @@ def killed_afterwards(command: list[str], folder: Path) -> Iterator[Path]:
             command, stdout=output, stderr=subprocess.STDOUT, env=ENVIRONMENT | places
         )
     try:
-        yield log
+        yield launcher, log
         if launcher.poll() is not None:
             sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-4000:]}")
     finally:
@@ -67,7 +71,8 @@ def seconds_to_a_step(who: str, folder: Path) -> float:
     command = command_of(who, "mlp", WORKLOADS["mlp"].data_in(folder), run)
     sign, saved = ("made a step", "saved.pt") if who == "ddp" else (" samples/s", "latest")
     start = time.perf_counter()
-    with killed_afterwards(command + ([] if who == "ddp" else ["--log-interval=1"]), folder) as log:
+    command += [] if who == "ddp" else ["--log-interval=1"]
+    with killed_afterwards(command, folder) as (_, log):
         while sign not in log.read_text():
             if time.perf_counter() > start + 4 * LIFE:
                 sys.exit(f"{' '.join(command)} makes no step:\n{log.read_text()[-4000:]}")
@@ -110,17 +115,22 @@ def whole_fashion_mnist(folder: Path) -> Path:
     return folder / "rows.h5"
 
 
+def goodput_of(who: str, name: str, data: Path, folder: Path, kills: int) -> float:
+    """One rank is killed each time, and the launcher restarts all. The last kill ends the job."""
+    run = folder / f"{name}-{who}"
+    with killed_afterwards(command_of(who, name, data, run, kills), folder) as (launcher, _):
+        for _kill in range(kills - 1):
+            time.sleep(LIFE)
+            launcher.children(recursive=True)[-1].kill()
+        time.sleep(LIFE)
+    return kept_seconds(who, run) / (kills * LIFE)
+
+
 def goodput(folder: Path, rounds: int) -> None:
-    print(f"goodput: {rounds} launches, each killed after {LIFE} s")
+    print(f"goodput: a rank is killed every {LIFE} s, {rounds} times", flush=True)
     rows = [["", *LABELS.values()]]
     images = WORKLOADS["resnet50-bf16"].data_in(folder)
     for name, data in {"mlp": whole_fashion_mnist(folder), "resnet50-bf16": images}.items():
-        for _ in range(rounds):
-            for who in LABELS:
-                with killed_afterwards(
-                    command_of(who, name, data, folder / f"{name}-{who}"), folder
-                ):
-                    time.sleep(LIFE)
-        shares = (kept_seconds(who, folder / f"{name}-{who}") / (rounds * LIFE) for who in LABELS)
-        rows.append([name, *(f"{share:.0%}" for share in shares)])
+        shares = (goodput_of(who, name, data, folder, rounds) for who in LABELS)
+        rows.append([name, *(f"{share:.1%}" for share in shares)])
     print_table(rows)
