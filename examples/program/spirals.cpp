@@ -1,9 +1,8 @@
 // Stint with a model, a loss and data of your own:
 //   ./spirals train --model net --loss hinge --data-path spirals:2000 --lr 0.01
 
-#include <torch/nn/modules.h>
-
 #include <stint/stint.hpp>
+#include <torch/nn/modules.h>
 
 namespace nn = torch::nn;
 

@@ -1,8 +1,9 @@
+#include "bridge.hpp"
+
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 
 #include "base/text.hpp"
-#include "bridge.hpp"
 
 namespace stint {
 

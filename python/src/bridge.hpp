@@ -2,10 +2,10 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nlohmann/json.hpp>
 
 #include <span>
 
-#include <nlohmann/json.hpp>
 #include "base/json.hpp"
 #include "comm/world.hpp"
 #include "device/device.hpp"

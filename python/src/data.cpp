@@ -1,12 +1,13 @@
+#include "data.hpp"
+
+#include <fmt/format.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <fmt/format.h>
 #include "app/infer/prediction_draft.hpp"
 #include "base/keyed_random.hpp"
-#include "data.hpp"
 
 namespace stint {
 namespace {

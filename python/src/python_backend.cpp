@@ -1,3 +1,5 @@
+#include "python_backend.hpp"
+
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -7,7 +9,6 @@
 #include "base/time_spent.hpp"
 #include "data.hpp"
 #include "device/cpu.hpp"
-#include "python_backend.hpp"
 #include "run/options.hpp"
 
 namespace stint {

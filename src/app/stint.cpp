@@ -37,7 +37,8 @@ bool stays_on_this_machine(std::string_view command, char** environment) {
   const std::string_view ranks = value("OMPI_COMM_WORLD_SIZE=");
   const bool is_local = ranks.empty() ? value("PMIX_RANK=").empty() && value("PMI_RANK=").empty()
                                       : ranks == value("OMPI_COMM_WORLD_LOCAL_SIZE=");
-  return is_local && value("OMPI_MCA_pml=").empty() &&
+  return is_local && value("OMPI_MCA_pml=").empty() && value("OMPI_MCA_btl=").empty() &&
+         value("OMPI_MCA_mtl=").empty() &&
          (command == "train" || command == "eval" || command == "predict");
 }
 

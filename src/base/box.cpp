@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
-
 #include <tuple>
+
 #include "base/range.hpp"
 
 namespace stint {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
-#include <optional>
 #include "stint/base/tensor_spec.hpp"
 
 namespace stint {

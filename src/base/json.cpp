@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include <cmath>
-
 #include <functional>
 #include <unordered_set>
+
 #include "stint/base/error.hpp"
 
 namespace stint {

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <thread>
 
-#include <mutex>
 #include "stint/base/error.hpp"
 
 namespace stint {

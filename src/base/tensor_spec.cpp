@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <array>
+
 #include "stint/base/error.hpp"
 
 namespace stint {

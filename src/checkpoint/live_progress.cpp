@@ -1,6 +1,6 @@
-#include <nlohmann/json.hpp>
-
 #include "checkpoint/live_progress.hpp"
+
+#include <nlohmann/json.hpp>
 
 namespace stint {
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <map>
+
 #include "base/environment.hpp"
 
 namespace stint {

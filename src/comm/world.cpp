@@ -2,23 +2,21 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <netinet/in.h>
 #include <pwd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
+#include <mutex>
+#include <regex>
 
-#include <netinet/in.h>
-#include <sys/socket.h>
 #include "base/environment.hpp"
 #include "base/log.hpp"
 #include "base/phase.hpp"
 #include "base/text.hpp"
 #include "comm/mpi_handle.hpp"
-
-#include <mutex>
-#include <regex>
-
 #include "io/descriptor.hpp"
 #include "io/subprocess.hpp"
 

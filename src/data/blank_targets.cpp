@@ -1,7 +1,7 @@
-#include "data/source.hpp"
-
 #include <algorithm>
 #include <utility>
+
+#include "data/source.hpp"
 
 namespace stint {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <optional>
 #include <string>
-
 #include <vector>
+
 #include "data/schema.hpp"
 #include "io/file_system.hpp"
 

@@ -1,3 +1,5 @@
+#include "data/data_identity.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -5,7 +7,6 @@
 #include <regex>
 
 #include "base/text.hpp"
-#include "data/data_identity.hpp"
 
 namespace stint {
 namespace {

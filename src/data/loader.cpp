@@ -1,6 +1,7 @@
 #include "data/loader.hpp"
 
 #include <array>
+
 #include "base/keyed_random.hpp"
 
 namespace stint {

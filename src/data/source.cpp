@@ -1,9 +1,10 @@
+#include "data/source.hpp"
+
 #include <fmt/format.h>
 
 #include <cmath>
 #include <numbers>
 
-#include "data/source.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

@@ -2,14 +2,13 @@
 
 #include <functional>
 #include <memory>
-
 #include <optional>
+
+#include "base/range.hpp"
 #include "data/blocks.hpp"
 #include "data/schema.hpp"
 #include "data/stored_sample.hpp"
 #include "data/subset.hpp"
-
-#include "base/range.hpp"
 
 namespace stint {
 

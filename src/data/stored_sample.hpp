@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 #include <span>
-
 #include <vector>
+
 #include "base/box.hpp"
 #include "stint/base/error.hpp"
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-
 #include <optional>
 #include <string>
+
 #include "data/blocks.hpp"
 #include "data/sampler.hpp"
 

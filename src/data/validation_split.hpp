@@ -1,9 +1,9 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <utility>
 
-#include <set>
 #include "data/source.hpp"
 
 namespace stint {

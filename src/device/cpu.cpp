@@ -10,6 +10,7 @@
 
 #ifdef __x86_64__
 #include <pmmintrin.h>
+
 #include "device/elementwise.hpp"
 #include "device/vectorised.hpp"
 #endif

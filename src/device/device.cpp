@@ -1,4 +1,6 @@
 
+#include "device/device.hpp"
+
 #include <fmt/format.h>
 #include <sys/mman.h>
 
@@ -7,7 +9,6 @@
 #include <cstring>
 
 #include "base/text.hpp"
-#include "device/device.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

@@ -1,4 +1,5 @@
 #include "device/vectorised.hpp"
+
 #include "base/environment.hpp"
 
 namespace stint {

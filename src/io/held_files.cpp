@@ -1,6 +1,6 @@
+#include <fcntl.h>
 #include <fmt/format.h>
 
-#include <fcntl.h>
 #include <map>
 #include <mutex>
 

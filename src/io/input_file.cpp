@@ -1,5 +1,4 @@
 #include "io/file_system.hpp"
-
 #include "stint/base/error.hpp"
 
 namespace stint {

@@ -1,11 +1,11 @@
+#include "io/passing_errors.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
-
-#include "io/passing_errors.hpp"
 
 namespace stint {
 

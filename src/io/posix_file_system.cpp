@@ -1,9 +1,9 @@
-#include <fmt/format.h>
-#include <sys/stat.h>
-
 #include <dirent.h>
 #include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>

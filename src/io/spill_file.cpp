@@ -1,8 +1,8 @@
+#include "io/spill_file.hpp"
+
 #include <fmt/format.h>
 
 #include <utility>
-
-#include "io/spill_file.hpp"
 
 namespace stint {
 

@@ -1,6 +1,7 @@
 #include "metrics/event_file.hpp"
 
 #include <isa-l/crc.h>
+
 #include <array>
 #include <bit>
 

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
-#include <set>
 #include "base/json.hpp"
 #include "io/file_system.hpp"
 

@@ -15,9 +15,8 @@ namespace stint {
 
 inline constexpr const char* kMetricsFile = "metrics.jsonl";
 
-/// Calls `visit` with each whole record of a metrics file, and its line. Torn lines are passed
-/// over.
-/// It may pass over the `step` records that lie before the byte `steps_from`.
+/// Calls `visit` with each whole record of a metrics file, and its line. It skips torn lines,
+/// and may skip the `step` records that lie before the byte `steps_from`.
 void for_each_record(const ReadableFile& file,
                      const std::function<void(const Json&, std::string_view)>& visit,
                      int64_t steps_from = 0);

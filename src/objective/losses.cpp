@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+
 #include "objective/objective.hpp"
 
 namespace stint {

@@ -1,10 +1,11 @@
+#include "objective/metrics.hpp"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <regex>
 
 #include "base/text.hpp"
-#include "objective/metrics.hpp"
 
 namespace stint {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
-#include <algorithm>
 #include "base/named.hpp"
 #include "data/loader.hpp"
 

@@ -1,9 +1,9 @@
+#include "objective/tally.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include <cmath>
 #include <utility>
-
-#include "objective/tally.hpp"
 
 namespace stint {
 namespace {

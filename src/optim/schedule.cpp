@@ -69,8 +69,7 @@ void Schedule::check_reaches(Horizon end) const {
   if (!needs_horizon(config_) || config_.min_lr > 0 || (end.steps > 0 && !goes_past)) return;
   throw InputError(fmt::format(
       "--schedule {} brings the learning rate to 0 after {} {}, so the run would learn nothing "
-      "past "
-      "that. To stretch the schedule to the new end, give {}--allow-change schedule",
+      "past that. To stretch the schedule to the new end, give {}--allow-change schedule",
       config_.name, by_epoch ? "epoch" : "step", by_epoch ? horizon_.epochs : horizon_.steps,
       end.steps > 0 ? "" : "--epochs or --max-steps, and "));
 }

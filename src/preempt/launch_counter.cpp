@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <random>
+
 #include "base/text.hpp"
 #include "preempt/slurm.hpp"
 

@@ -1,3 +1,5 @@
+#include "run/inference_plan.hpp"
+
 #include <fmt/format.h>
 
 #include "base/log.hpp"
@@ -6,7 +8,6 @@
 #include "data/data_identity.hpp"
 #include "data/source.hpp"
 #include "preempt/stop_watcher.hpp"
-#include "run/inference_plan.hpp"
 #include "run/lane_plan.hpp"
 #include "run/options.hpp"
 #include "train/flat_model.hpp"
@@ -30,13 +31,11 @@ void check_split(const DataPlan& plan) {
       difference = fmt::format("its --{} was {}", option.name, setting_text(saved));
   }
   if (!difference) return;
-  throw AgreedError(
-      fmt::format(
-          "this is not the run's validation split, and may hold rows that it trained on: {}. Give "
-          "no flags "
-          "for the split to use the run's own, or --data-path alone to use all of other data",
-          *difference),
-      ExitCode::kBadInput);
+  throw AgreedError(fmt::format("this is not the run's validation split, and may hold rows that it "
+                                "trained on: {}. Give no flags for the split to use the run's own, "
+                                "or --data-path alone to use all of other data",
+                                *difference),
+                    ExitCode::kBadInput);
 }
 
 void give_blank_targets(RunData& data, TensorSpec target) {

@@ -47,7 +47,7 @@ void warn_of_settings(const RunPlan& plan, bool on_gpu) {
   check_effect("tf32", false, "a CPU");
   if (config.precision == "fp16") log::warn("on a CPU, fp16 is slower than fp32");
   if (config.precision == "bf16" && !has_bf16_units())
-    log::warn("this processor has no units for bf16, so it is slower than fp32");
+    log::warn("this CPU has no instructions for bf16, so it is slower than fp32");
 }
 
 void say_what_an_upgrade_changes(const RunPlan& plan, const Trial& trial) {

@@ -195,8 +195,7 @@ void add_loss(Table& table) {
   table.add("huber-delta", {kResult, kScores}, positive(),
             "Where huber turns from square to linear", &C::loss, &L::huber_delta);
   table.add("target-transform", {kResult, kScores}, choice({"none", "signed-log"}),
-            "For real targets; signed-log is sign(x) * log(1 + |x|)", &C::loss,
-            &L::target_transform);
+            "For regression; signed-log is sign(x) * log(1 + |x|)", &C::loss, &L::target_transform);
   table.add("metrics", kFree, names(),
             "Such as accuracy, top5, f1, precision, recall, iou, perplexity, mae and rmse; else "
             "accuracy or mae",
@@ -280,8 +279,7 @@ void add_device(Table& table) {
             "Where to compute; auto takes a GPU for each rank if there are any", &C::device);
   table.add("precision", kResult, choice({"fp32", "bf16", "fp16", "mixed"}),
             "Autocast over fp32 weights; mixed is fp16 on a GPU and else bf16", &C::precision);
-  table.add("tf32", kResult, on_or_off(), "Let a GPU round the operands of fp32 products",
-            &C::tf32);
+  table.add("tf32", kResult, on_or_off(), "Let a GPU round the operands of fp32 matmuls", &C::tf32);
   table.add("allow-nondeterministic", kFree, on_or_off(),
             "Let a GPU use kernels that are not repeatable, which gives up the same bits",
             &C::allow_nondeterministic);

@@ -1,10 +1,11 @@
-#include <fmt/format.h>
+#include "run/path_expansion.hpp"
 
+#include <fmt/format.h>
 #include <pwd.h>
+
 #include <regex>
 
 #include "base/environment.hpp"
-#include "run/path_expansion.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

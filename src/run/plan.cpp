@@ -1,3 +1,5 @@
+#include "run/plan.hpp"
+
 #include <fmt/format.h>
 
 #include "base/log.hpp"
@@ -6,7 +8,6 @@
 #include "run/lane_plan.hpp"
 #include "run/model_files.hpp"
 #include "run/options.hpp"
-#include "run/plan.hpp"
 #include "run/rewind.hpp"
 #include "train/run_state.hpp"
 #include "train/weights_file.hpp"
@@ -48,11 +49,10 @@ void check_changes(RunPlan& plan) {
       !plan.start ||
       was_rewound_to(posix_file_system(), config.run_dir, plan.start->manifest.position))
     return;
-  throw InputError(
-      fmt::format("the run has gone back to {} before, and the settings have changed since. Leave "
-                  "--rewind-to out to go "
-                  "on from {}, or remove .rewinds in the run directory to go back again",
-                  config.rewind_to, plan.start->manifest.position.name()));
+  throw InputError(fmt::format(
+      "the run has gone back to {} before, and the settings have changed since. Leave --rewind-to "
+      "out to go on from {}, or remove .rewinds in the run directory to go back again",
+      config.rewind_to, plan.start->manifest.position.name()));
 }
 
 }  // namespace
@@ -143,7 +143,7 @@ RunPlan plan_model(const Communicator& ranks, const Device& device, DataPlan ear
     log::warn(
         "the ranks run on different kinds of {}, so another layout of the ranks may give other "
         "bits",
-        device.is_gpu() ? "GPU" : "processor");
+        device.is_gpu() ? "GPU" : "CPU");
   }
   if (!plan.start) return plan;
   ranks.agree([&] { check_changes(plan); });

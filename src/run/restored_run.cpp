@@ -1,17 +1,17 @@
+#include "run/restored_run.hpp"
+
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <ranges>
-
 #include <set>
+
 #include "base/log.hpp"
 #include "base/name_patterns.hpp"
 #include "base/phase.hpp"
-#include "run/restored_run.hpp"
+#include "base/text.hpp"
 #include "train/limits.hpp"
 #include "train/weights_file.hpp"
-
-#include <malloc.h>
-#include "base/text.hpp"
 
 namespace stint {
 namespace {
@@ -103,8 +103,7 @@ void check_best(const Communicator& ranks, const Path& run_directory, const Posi
   } else if (!state.best.get() && !run.finished) {
     log::warn(
         "the best metric, its direction or what it is measured on has changed: `best` starts "
-        "afresh, and {} is "
-        "kept for good",
+        "afresh, and {} is kept for good",
         best.name());
     run.former_best = best;
   }

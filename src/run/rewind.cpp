@@ -1,3 +1,5 @@
+#include "run/rewind.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -5,7 +7,6 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "metrics/metrics_log.hpp"
-#include "run/rewind.hpp"
 
 namespace stint {
 namespace {
@@ -103,8 +104,7 @@ void check_resume_path(FileSystem& files, const TrainConfig& config, const Check
   const bool exists = files.exists(Path(config.run_dir) / kCheckpointsFolder / named->name());
   throw InputError(fmt::format(
       "--resume names {0}{1}, but the run goes on from {2}. To go back, give --rewind-to {0} "
-      "instead, which "
-      "sets the later checkpoints aside. To keep both, give another --run-dir",
+      "instead, which sets the later checkpoints aside. To keep both, give another --run-dir",
       named->name(), exists ? "" : ", which is not there", latest.manifest.position.name()));
 }
 

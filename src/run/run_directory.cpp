@@ -1,17 +1,16 @@
 #include "run/run_directory.hpp"
 
+#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <thread>
 
-#include <nlohmann/json.hpp>
 #include "base/log.hpp"
 #include "base/phase.hpp"
 #include "base/text.hpp"
 #include "comm/world.hpp"
 #include "preempt/launch_counter.hpp"
 #include "run/config_file.hpp"
-
 #include "run/lane_plan.hpp"
 
 namespace stint {

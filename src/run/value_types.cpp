@@ -4,9 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-
 #include <cfloat>
 #include <cmath>
+
 #include "base/text.hpp"
 #include "io/file_system.hpp"
 #include "run/options.hpp"

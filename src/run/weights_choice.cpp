@@ -1,11 +1,10 @@
-#include "run/inference_plan.hpp"
-
 #include <fmt/format.h>
 
 #include <ranges>
 
 #include "checkpoint/store.hpp"
 #include "run/config_file.hpp"
+#include "run/inference_plan.hpp"
 #include "train/run_state.hpp"
 
 namespace stint {

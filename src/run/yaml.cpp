@@ -1,18 +1,17 @@
 #include "run/yaml.hpp"
 
 #include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
 #include <nlohmann/json.hpp>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
-
-#include <yaml-cpp/eventhandler.h>
-#include "stint/base/error.hpp"
-
 #include <sstream>
+
+#include "stint/base/error.hpp"
 
 namespace stint {
 namespace {

@@ -1,3 +1,5 @@
+#include "sources/class_numbering.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -6,7 +8,6 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "sources/class_numbering.hpp"
 
 namespace stint {
 namespace {
@@ -92,9 +93,8 @@ NameList order_names(const std::set<std::string>& found, const DataRequest& requ
   if (request.validates_all && config.label_order == "auto" && first != sorted.end()) {
     throw InputError(
         fmt::format("the weights do not say how their classes were numbered. Give --label-order "
-                    "sorted if '{0}' comes "
-                    "before '{1}', as in torchvision and in Stint by default, or --label-order "
-                    "natural if '{1}' comes first",
+                    "sorted if '{0}' comes before '{1}', as in torchvision and in Stint by "
+                    "default, or --label-order natural if '{1}' comes first",
                     *first, *other));
   }
   return config.label_order == "natural" ? natural : sorted;

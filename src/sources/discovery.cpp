@@ -6,13 +6,11 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-
-#include "base/text.hpp"
-#include "stint/base/error.hpp"
-
 #include <set>
 
 #include "base/phase.hpp"
+#include "base/text.hpp"
+#include "stint/base/error.hpp"
 
 namespace stint {
 namespace {

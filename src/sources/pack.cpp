@@ -4,16 +4,15 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <deque>
 #include <utility>
 
-#include <deque>
 #include "base/keyed_random.hpp"
 #include "base/range.hpp"
 #include "data/permutation.hpp"
+#include "io/spill_file.hpp"
 #include "sources/hdf5/hdf5_writer.hpp"
 #include "stint/base/error.hpp"
-
-#include "io/spill_file.hpp"
 
 namespace stint {
 namespace {

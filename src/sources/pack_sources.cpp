@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
 #include <cmath>
+
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "sources/common/targets.hpp"
 #include "sources/discovery.hpp"
 #include "sources/pack.hpp"
-
-#include "base/log.hpp"
 #include "sources/transform/transformed_source.hpp"
 
 namespace stint {

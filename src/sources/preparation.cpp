@@ -1,8 +1,9 @@
+#include "sources/preparation.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "sources/preparation.hpp"
 #include "sources/transform/transformed_source.hpp"
 
 namespace stint {

@@ -1,3 +1,5 @@
+#include "sources/scaling.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -7,7 +9,6 @@
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "data/data_identity.hpp"
-#include "sources/scaling.hpp"
 #include "sources/transform/pipeline.hpp"
 
 namespace stint {
@@ -190,8 +191,7 @@ class ScaleChooser {
     throw AgreedError(
         fmt::format(
             "the training data's '{}' is {} that are {}, but the {} data's '{}' is {} {}, so they "
-            "may be on "
-            "other scales. Store both alike{}",
+            "may be on other scales. Store both alike{}",
             run.name, stored(run.white, run.is_integer),
             run.is_flags() ? "0 to 1"
                            : (run.divisor > 1 ? fmt::format("pictures up to {}", run.divisor)

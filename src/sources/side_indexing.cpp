@@ -1,3 +1,5 @@
+#include "sources/side_indexing.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -5,7 +7,6 @@
 #include "data/data_identity.hpp"
 #include "sources/discovery.hpp"
 #include "sources/program_sources.hpp"
-#include "sources/side_indexing.hpp"
 
 namespace stint {
 namespace {
@@ -165,8 +166,7 @@ class Indexer {
     if (request_.validates_all && from_release_) {
       throw AgreedError(
           "the data is packed by netCDF's attributes, and the run is from a Stint that took such "
-          "numbers as "
-          "they are stored. Give --raw-values if it trained on packed data, and else "
+          "numbers as they are stored. Give --raw-values if it trained on packed data, and else "
           "--raw-values=false",
           ExitCode::kBadInput);
     }

@@ -1,11 +1,10 @@
-#include "sources/program_sources.hpp"
-
 #include <array>
 #include <cmath>
 #include <cstring>
 #include <numbers>
 
 #include "base/keyed_random.hpp"
+#include "sources/program_sources.hpp"
 
 namespace stint {
 namespace {

@@ -1,8 +1,9 @@
+#include "train/audit.hpp"
+
 #include <cmath>
 
 #include "base/checksum.hpp"
 #include "base/log.hpp"
-#include "train/audit.hpp"
 
 namespace stint {
 
@@ -46,9 +47,8 @@ void Audit::report(int64_t step, bool is_equal) {
   if (is_equal) return;
   log::warn(
       "at step {}, this launch computes other bits than the last one did. If neither the code nor "
-      "the "
-      "machine has changed, the model or the data keeps state that no checkpoint holds. Training "
-      "goes on",
+      "the machine has changed, the model or the data keeps state that no checkpoint holds. "
+      "Training goes on",
       step);
 }
 

@@ -1,10 +1,11 @@
-#include <utility>
-
-#include <cmath>
-#include "device/cpu.hpp"
 #include "train/flat_model.hpp"
 
 #include <fmt/format.h>
+
+#include <cmath>
+#include <utility>
+
+#include "device/cpu.hpp"
 #include "train/weights_file.hpp"
 
 namespace stint {

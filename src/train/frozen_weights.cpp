@@ -1,9 +1,10 @@
+#include "train/frozen_weights.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "base/phase.hpp"
 #include "base/text.hpp"
-#include "train/frozen_weights.hpp"
 
 namespace stint {
 

@@ -3,12 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include <cmath>
+
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "comm/world.hpp"
 #include "io/process_table.hpp"
 #include "metrics/time_report.hpp"
-
 #include "train/limits.hpp"
 
 namespace stint {

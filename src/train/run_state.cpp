@@ -1,8 +1,9 @@
 #include "train/run_state.hpp"
 
 #include <fmt/format.h>
-#include <cmath>
 #include <nlohmann/json.hpp>
+
+#include <cmath>
 
 namespace stint {
 namespace {

@@ -1,8 +1,9 @@
 #include "train/stepper.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
-#include <fmt/format.h>
 #include "base/keyed_random.hpp"
 #include "base/log.hpp"
 #include "base/phase.hpp"

@@ -1,19 +1,18 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include <algorithm>
 #include "data/data_config.hpp"
+#include "metrics/history.hpp"
+#include "objective/metrics.hpp"
 #include "objective/objective.hpp"
 #include "optim/schedule.hpp"
 #include "optim/update_rule.hpp"
-
-#include "metrics/history.hpp"
-#include "objective/metrics.hpp"
 
 namespace stint {
 

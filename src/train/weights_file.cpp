@@ -1,3 +1,5 @@
+#include "train/weights_file.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -9,7 +11,6 @@
 #include "checkpoint/manifest.hpp"
 #include "device/cpu.hpp"
 #include "stint/base/error.hpp"
-#include "train/weights_file.hpp"
 
 namespace stint {
 namespace {

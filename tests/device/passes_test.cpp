@@ -1,10 +1,9 @@
-#include "device/cpu.hpp"
-
 #include <gtest/gtest.h>
 
 #include <limits>
 #include <vector>
 
+#include "device/cpu.hpp"
 #include "support/device_values.hpp"
 
 namespace stint {

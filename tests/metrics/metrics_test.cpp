@@ -1,3 +1,5 @@
+#include "objective/metrics.hpp"
+
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
@@ -5,7 +7,6 @@
 
 #include "metrics/history.hpp"
 #include "metrics/metrics_log.hpp"
-#include "objective/metrics.hpp"
 #include "objective/tally.hpp"
 #include "stint/base/error.hpp"
 #include "support/memory_file_system.hpp"

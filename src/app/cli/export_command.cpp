@@ -1,6 +1,5 @@
-#include <fmt/format.h>
-
 #include <cxxopts.hpp>
+#include <fmt/format.h>
 
 #include "app/cli/commands.hpp"
 #include "app/cli/own_flags.hpp"

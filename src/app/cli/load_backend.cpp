@@ -1,6 +1,5 @@
-#include <fmt/format.h>
-
 #include <dlfcn.h>
+#include <fmt/format.h>
 
 #include "app/cli/commands.hpp"
 #include "app/jobs/own_program.hpp"

@@ -72,8 +72,7 @@ std::string reference() {
       "# Flags\n\n`stint help --markdown` prints this page.\n\n## stint train\n\n"
       "Each flag is also a key of `--config`. A resume refuses a change to a fixed one, unless "
       "`--allow-change` names it.\nA TIME is 90s, 15m, 2.5h or 1-12:00:00, and a SIZE is 512M or "
-      "4G. "
-      "`--sweep FILE` and `--sweep-task N` choose\none run of a [sweep](slurm.md#a-sweep).\n" +
+      "4G. `--sweep FILE` and `--sweep-task N` choose\none run of a [sweep](slurm.md#a-sweep).\n" +
       train_flag_tables();
   for (const Command& command : std::span(kCommands).subspan(1))
     text += fmt::format("\n## stint {}\n\n```text\n{}```\n", command.name, command.help());

@@ -1,7 +1,7 @@
-#include <fmt/format.h>
-#include <unistd.h>
 #include <cxxopts.hpp>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
+#include <unistd.h>
 
 #include "app/cli/commands.hpp"
 #include "app/cli/own_flags.hpp"

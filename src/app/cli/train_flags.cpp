@@ -1,7 +1,7 @@
 #include "app/cli/train_flags.hpp"
 
-#include <fmt/ranges.h>
 #include <cxxopts.hpp>
+#include <fmt/ranges.h>
 
 #include "base/environment.hpp"
 #include "run/yaml.hpp"

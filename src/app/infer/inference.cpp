@@ -42,8 +42,7 @@ void Inference::check_class_names() const {
     return;
   throw InputError(fmt::format(
       "the model tells {} classes apart, but the data names only {}: {}. Their numbers cannot be "
-      "told from "
-      "that, so list all in --class-names, or give --run-dir if Stint trained the model",
+      "told from that, so list all in --class-names, or give --run-dir if Stint trained the model",
       outputs, names.size(), short_list(names)));
 }
 

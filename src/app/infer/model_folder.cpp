@@ -1,12 +1,13 @@
+#include "app/infer/model_folder.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
-
 #include <unistd.h>
+
 #include <bit>
 #include <cmath>
 #include <regex>
 
-#include "app/infer/model_folder.hpp"
 #include "base/text.hpp"
 #include "preempt/signals.hpp"
 #include "train/run_state.hpp"

@@ -1,9 +1,10 @@
+#include "app/infer/prediction_table.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "app/infer/prediction_table.hpp"
 #include "base/phase.hpp"
 #include "sources/common/csv.hpp"
 #include "sources/common/format.hpp"

@@ -1,11 +1,13 @@
+#include "app/jobs/comparison.hpp"
+
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <map>
 
-#include <fmt/ranges.h>
-#include "app/jobs/comparison.hpp"
 #include "base/text.hpp"
+#include "checkpoint/recovery.hpp"
 #include "checkpoint/store.hpp"
 #include "data/data_identity.hpp"
 #include "metrics/metrics_log.hpp"
@@ -13,8 +15,6 @@
 #include "run/run_record.hpp"
 #include "train/run_state.hpp"
 #include "train/weights_file.hpp"
-
-#include "checkpoint/recovery.hpp"
 
 namespace stint {
 namespace {

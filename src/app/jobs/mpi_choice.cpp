@@ -1,7 +1,8 @@
+#include "app/jobs/mpi_choice.hpp"
+
 #include <algorithm>
 #include <regex>
 
-#include "app/jobs/mpi_choice.hpp"
 #include "base/text.hpp"
 #include "comm/world.hpp"
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+
 #include "io/file_system.hpp"
 
 /// In a wheel, `stint` is a Python script that finds PyTorch and MPI, and then becomes this

@@ -1,6 +1,7 @@
+#include "app/jobs/requeue.hpp"
+
 #include <fmt/format.h>
 
-#include "app/jobs/requeue.hpp"
 #include "app/jobs/run_status.hpp"
 #include "base/clock.hpp"
 #include "base/text.hpp"

@@ -1,28 +1,25 @@
 #include "app/jobs/run_status.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 
-#include <fmt/format.h>
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "checkpoint/directory_lock.hpp"
+#include "checkpoint/recovery.hpp"
 #include "metrics/launch_history.hpp"
 #include "preempt/launch_counter.hpp"
+#include "preempt/slurm.hpp"
 #include "run/config_file.hpp"
 #include "run/options.hpp"
 #include "train/run_state.hpp"
-
-#include <fmt/ranges.h>
-#include <sys/stat.h>
-#include "base/log.hpp"
-#include "checkpoint/recovery.hpp"
-
-#include <unistd.h>
-#include <set>
-
-#include "preempt/slurm.hpp"
 
 namespace stint {
 namespace {

@@ -1,9 +1,9 @@
-#include <fmt/format.h>
+#include "app/jobs/script_launch.hpp"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "app/jobs/own_program.hpp"
-#include "app/jobs/script_launch.hpp"
 #include "base/environment.hpp"
 #include "io/subprocess.hpp"
 #include "preempt/signals.hpp"

@@ -2,25 +2,24 @@
 
 #include <nlohmann/json.hpp>
 
+#include <regex>
 #include <set>
 
-#include <regex>
 #include "app/jobs/batch_script.hpp"
+#include "app/jobs/mpi_choice.hpp"
 #include "app/jobs/own_program.hpp"
 #include "app/jobs/run_status.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "checkpoint/directory_lock.hpp"
+#include "comm/world.hpp"
 #include "io/subprocess.hpp"
 #include "preempt/launch_counter.hpp"
+#include "preempt/slurm.hpp"
 #include "preempt/stop_watcher.hpp"
 #include "run/config_file.hpp"
 #include "run/launch.hpp"
 #include "run/options.hpp"
-
-#include "app/jobs/mpi_choice.hpp"
-#include "comm/world.hpp"
-#include "preempt/slurm.hpp"
 
 namespace stint {
 namespace {

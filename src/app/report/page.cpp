@@ -1,8 +1,7 @@
-#include "app/report/run_story.hpp"
-
 #include <set>
 
 #include "app/report/charts.hpp"
+#include "app/report/run_story.hpp"
 #include "base/text.hpp"
 #include "base/time_spent.hpp"
 #include "run/options.hpp"

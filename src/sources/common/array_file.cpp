@@ -1,8 +1,8 @@
 #include "sources/common/array_file.hpp"
 
 #include <algorithm>
-
 #include <bit>
+
 #include "base/text.hpp"
 #include "sources/common/little_endian.hpp"
 #include "stint/base/error.hpp"

@@ -1,10 +1,9 @@
-#include "sources/common/array_file.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "sources/common/array_file.hpp"
 #include "sources/common/little_endian.hpp"
 #include "stint/base/error.hpp"
 

@@ -1,9 +1,10 @@
+#include "sources/common/csv.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "sources/common/csv.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

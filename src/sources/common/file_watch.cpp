@@ -1,4 +1,5 @@
 #include "sources/common/file_watch.hpp"
+
 #include "sources/common/format.hpp"
 
 namespace stint {

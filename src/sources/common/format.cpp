@@ -1,3 +1,5 @@
+#include "sources/common/format.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -6,7 +8,6 @@
 #include "base/text.hpp"
 #include "data/data_identity.hpp"
 #include "io/file_system.hpp"
-#include "sources/common/format.hpp"
 
 namespace stint {
 

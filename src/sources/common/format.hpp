@@ -1,15 +1,15 @@
 #pragma once
 
-#include <set>
+#include <nlohmann/json.hpp>
 
 #include <map>
-#include <nlohmann/json.hpp>
+#include <set>
+
 #include "base/json.hpp"
 #include "comm/world.hpp"
 #include "data/data_config.hpp"
 #include "data/source.hpp"
 #include "data/stream_order.hpp"
-
 #include "sources/common/targets.hpp"
 
 namespace stint {

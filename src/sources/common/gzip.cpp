@@ -1,11 +1,10 @@
-#include "sources/common/array_file.hpp"
-
 #include <libdeflate.h>
 
 #include <array>
 #include <utility>
 
 #include "io/memory_file.hpp"
+#include "sources/common/array_file.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

@@ -1,10 +1,11 @@
+#include "sources/common/labels.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/text.hpp"
-#include "sources/common/labels.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

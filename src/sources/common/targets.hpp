@@ -2,12 +2,11 @@
 
 #include <functional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
-#include <unordered_map>
 #include "data/source.hpp"
 #include "sources/common/array_file.hpp"
-
 #include "sources/common/labels.hpp"
 
 namespace stint {

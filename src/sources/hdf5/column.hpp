@@ -1,10 +1,10 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include <deque>
 #include "sources/common/file_watch.hpp"
 #include "sources/common/open_files.hpp"
 #include "sources/hdf5/shard_index.hpp"

@@ -1,12 +1,13 @@
+#include "sources/hdf5/dataset_choice.hpp"
+
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <regex>
 #include <set>
 
-#include <fmt/ranges.h>
 #include "base/text.hpp"
-#include "sources/hdf5/dataset_choice.hpp"
 #include "sources/transform/channels.hpp"
 
 namespace stint {
@@ -120,8 +121,7 @@ class Candidates {
     if (all().size() == 1 && others.empty()) {
       throw InputError(fmt::format(
           "{}: all but `stint predict` need inputs and targets, and it has only {}. Give "
-          "--target-path "
-          "if the targets are in another file{}",
+          "--target-path if the targets are in another file{}",
           file_.string(), listing_of(all()),
           has_several_files ? ", or --sample-axis file if each file holds one sample" : ""));
     }

@@ -1,3 +1,5 @@
+#include "sources/hdf5/decoded_array.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -5,7 +7,6 @@
 #include <cmath>
 
 #include "device/vectorised.hpp"
-#include "sources/hdf5/decoded_array.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

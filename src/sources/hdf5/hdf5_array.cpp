@@ -4,15 +4,14 @@
 
 #include <algorithm>
 #include <array>
-
 #include <set>
+
 #include "base/text.hpp"
+#include "sources/hdf5/hdf5_attributes.hpp"
 #include "sources/hdf5/hdf5_handle.hpp"
 #include "sources/hdf5/hdf5_types.hpp"
-#include "stint/base/error.hpp"
-
-#include "sources/hdf5/hdf5_attributes.hpp"
 #include "sources/hdf5/open_array.hpp"
+#include "stint/base/error.hpp"
 
 namespace stint {
 namespace {

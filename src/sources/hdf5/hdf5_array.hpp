@@ -2,11 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "base/box.hpp"
 #include "base/range.hpp"
 #include "io/file_system.hpp"

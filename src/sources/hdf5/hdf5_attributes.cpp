@@ -1,7 +1,7 @@
-#include <cmath>
+#include "sources/hdf5/hdf5_attributes.hpp"
 
 #include <array>
-#include "sources/hdf5/hdf5_attributes.hpp"
+#include <cmath>
 
 namespace stint {
 namespace {

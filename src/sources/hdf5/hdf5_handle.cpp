@@ -1,10 +1,10 @@
 #include "sources/hdf5/hdf5_handle.hpp"
 
 #include <fmt/format.h>
-#include "sources/hdf5/hdf5_filters.hpp"
 
 #include "base/text.hpp"
 #include "io/passing_errors.hpp"
+#include "sources/hdf5/hdf5_filters.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

@@ -4,10 +4,10 @@
 
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
-#include <optional>
 #include "stint/base/tensor_spec.hpp"
 
 namespace stint {

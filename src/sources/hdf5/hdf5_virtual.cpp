@@ -1,13 +1,13 @@
 
+#include "sources/hdf5/hdf5_virtual.hpp"
+
 #include <filesystem>
+#include <map>
 #include <vector>
 
-#include <map>
 #include "base/environment.hpp"
-#include "sources/hdf5/hdf5_handle.hpp"
-
 #include "io/file_system.hpp"
-#include "sources/hdf5/hdf5_virtual.hpp"
+#include "sources/hdf5/hdf5_handle.hpp"
 
 namespace stint {
 namespace {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
 #include <cmath>
+
 #include "sources/hdf5/hdf5_handle.hpp"
 #include "stint/base/error.hpp"
 

@@ -1,13 +1,14 @@
-#include <fmt/format.h>
+#include "sources/hdf5/open_array.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
+
 #include <cstring>
 
 #include "base/phase.hpp"
 #include "base/text.hpp"
 #include "io/descriptor.hpp"
 #include "sources/hdf5/hdf5_filters.hpp"
-#include "sources/hdf5/open_array.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

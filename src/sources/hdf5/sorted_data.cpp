@@ -1,10 +1,11 @@
+#include "sources/hdf5/sorted_data.hpp"
+
 #include <fmt/format.h>
 
 #include <cmath>
 
 #include "base/keyed_random.hpp"
 #include "base/phase.hpp"
-#include "sources/hdf5/sorted_data.hpp"
 
 namespace stint {
 namespace {

@@ -1,10 +1,11 @@
-#include <isa-l/igzip_lib.h>
+#include "sources/images/decompressor.hpp"
 
 #include <archive.h>
+#include <isa-l/igzip_lib.h>
+
 #include <algorithm>
 #include <array>
 
-#include "sources/images/decompressor.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

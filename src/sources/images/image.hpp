@@ -1,10 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
 
-#include <array>
 #include "base/checksum.hpp"
 #include "base/scratch.hpp"
 #include "data/stored_sample.hpp"

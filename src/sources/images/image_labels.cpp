@@ -1,14 +1,14 @@
+#include "sources/images/image_labels.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <regex>
 #include <set>
 
-#include <regex>
 #include "base/text.hpp"
-
-#include "sources/images/image_labels.hpp"
 
 namespace stint {
 namespace {
@@ -80,8 +80,7 @@ std::string guess_level(const ImageIndex& index, size_t common, bool may_be_one_
   if (index.format != Container::kTar || index.stores.size() < 2) return std::string(kTopFolder);
   throw InputError(
       fmt::format("{} has no label. If each archive holds one class, give --target {}. Else give "
-                  "--labels, or put "
-                  "a .cls or a JSON `label` beside each image",
+                  "--labels, or put a .cls or a JSON `label` beside each image",
                   index.name_of(0), kArchiveName));
 }
 
@@ -104,12 +103,11 @@ Targets label_images(const ImageIndex& index, const SideRequest& request,
   }
   const bool is_given = names_classes(request.target);
   if (!request.target.empty() && !is_given && !request.run.config.names_are_hints) {
-    throw InputError(
-        fmt::format("{} has no labels with the extension '{}'. For images, --target is that, or "
-                    "{}, {} or {}; or, "
-                    "with --input, the folder or the ending of pictures that are targets",
-                    index.stores.front().path.string(), request.target, kTopFolder, kParentFolder,
-                    kArchiveName));
+    throw InputError(fmt::format(
+        "{} has no labels with the extension '{}'. For images, --target is that, or {}, {} or {}; "
+        "or, with --input, the folder or the ending of pictures that are targets",
+        index.stores.front().path.string(), request.target, kTopFolder, kParentFolder,
+        kArchiveName));
   }
   const size_t common = index.common_folder_length();
   const std::string level =

@@ -1,3 +1,5 @@
+#include "sources/images/image_pairs.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,7 +9,6 @@
 #include "base/text.hpp"
 #include "sources/images/image.hpp"
 #include "sources/images/image_labels.hpp"
-#include "sources/images/image_pairs.hpp"
 
 namespace stint {
 namespace {
@@ -133,8 +134,7 @@ std::optional<ImagePairs> guess_by_folders(const ImageIndex& index, bool needs_t
   if (inputs.empty() && failure_of([&] { pair_by(index, likely, true); })) return std::nullopt;
   throw InputError(
       fmt::format("the folders in {} may be inputs and their targets, or classes. Give --input {} "
-                  "--target {}, or "
-                  "else --target {}",
+                  "--target {}, or else --target {}",
                   index.stores.front().path.string(), likely.input, likely.target, kTopFolder));
 }
 

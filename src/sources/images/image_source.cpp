@@ -1,8 +1,8 @@
+#include "sources/images/image_source.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
-
-#include "sources/images/image_source.hpp"
 
 namespace stint {
 namespace {

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <unordered_map>
 
-#include <map>
 #include "base/text.hpp"
 #include "sources/common/csv.hpp"
 #include "sources/images/image_labels.hpp"
@@ -24,12 +24,11 @@ std::vector<int64_t> order_of_rows(const ImageIndex& index, const SideRequest& r
   if (order != "sorted" && index.format != Container::kFolder) {
     if (order == "natural") std::ranges::stable_sort(images, natural_less, name);
   } else if (order == "auto" && turn != images.end()) {
-    throw InputError(fmt::format(
-        "{0} may list the images in two orders: give --label-order natural if {1} comes before "
-        "{2}, or "
-        "--label-order sorted if {2} comes first, as in Python's sorted(). A CSV file of names and "
-        "labels needs neither",
-        request.labels, name(*(turn - 1)), name(*turn)));
+    throw InputError(
+        fmt::format("{0} may list the images in two orders: give --label-order natural if {1} "
+                    "comes before {2}, or --label-order sorted if {2} comes first, as in Python's "
+                    "sorted(). A CSV file of names and labels needs neither",
+                    request.labels, name(*(turn - 1)), name(*turn)));
   }
   notes.push_back(fmt::format("images, with the labels of {} in {} order", request.labels,
                               order != "auto" ? order : "their own"));

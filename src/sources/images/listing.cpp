@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-
 #include <unordered_set>
+
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "sources/images/image.hpp"

@@ -1,11 +1,11 @@
 #include <png.h>
 
+#include <algorithm>
 #include <csetjmp>
 #include <cstring>
 #include <new>
 #include <string>
 
-#include <algorithm>
 #include "sources/images/image.hpp"
 
 namespace stint {

@@ -1,5 +1,6 @@
 #include <FreeImage.h>
 #include <tiffio.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstring>

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <unordered_map>
-
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
+
 #include "base/text.hpp"
 #include "sources/images/image.hpp"
 #include "sources/images/tar_reader.hpp"

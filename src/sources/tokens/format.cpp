@@ -1,3 +1,5 @@
+#include "sources/common/format.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -5,7 +7,6 @@
 
 #include "base/phase.hpp"
 #include "base/text.hpp"
-#include "sources/common/format.hpp"
 #include "sources/tokens/token_source.hpp"
 
 namespace stint {

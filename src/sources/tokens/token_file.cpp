@@ -1,3 +1,5 @@
+#include "sources/tokens/token_file.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -7,7 +9,6 @@
 #include "base/text.hpp"
 #include "sources/common/array_file.hpp"
 #include "sources/common/little_endian.hpp"
-#include "sources/tokens/token_file.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

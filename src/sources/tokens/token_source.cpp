@@ -1,8 +1,9 @@
+#include "sources/tokens/token_source.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "sources/tokens/token_source.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

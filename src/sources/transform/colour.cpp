@@ -1,5 +1,3 @@
-#include "sources/transform/raster.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "device/vectorised.hpp"
+#include "sources/transform/raster.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

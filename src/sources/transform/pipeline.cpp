@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
 #include <cmath>
+
 #include "sources/transform/raster.hpp"
 #include "sources/transform/resample.hpp"
 #include "stint/base/error.hpp"
@@ -114,11 +114,10 @@ void Pipeline::plan_follower(size_t field, const Shape& spatial, const Geometry&
     own.spec.shape = result_shape(*axis, channel_count(own.spec.shape, *axis), geometry.shape());
   } else if (is_on_other_grid(own.spec.shape, spatial) &&
              has_any(transforms_, {kCenterCrop, kRandomCrop, kRandomResizedCrop, kFlip})) {
-    throw InputError(
-        fmt::format("'{}' of {} covers the input's grid of {} at another size, so it cannot be "
-                    "cropped or flipped "
-                    "with it. Store both at one size, or leave crops and flips out",
-                    own.name, shape_text(own.spec.shape), shape_text(spatial)));
+    throw InputError(fmt::format(
+        "'{}' of {} covers the input's grid of {} at another size, so it cannot be cropped or "
+        "flipped with it. Store both at one size, or leave crops and flips out",
+        own.name, shape_text(own.spec.shape), shape_text(spatial)));
   }
 }
 

@@ -1,6 +1,6 @@
-#include <fmt/format.h>
-
 #include "sources/transform/transformed_source.hpp"
+
+#include <fmt/format.h>
 
 namespace stint {
 

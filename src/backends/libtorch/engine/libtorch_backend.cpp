@@ -1,3 +1,5 @@
+#include "backends/libtorch/engine/libtorch_backend.hpp"
+
 #include <ATen/ATen.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
@@ -5,7 +7,6 @@
 
 #include "backends/libtorch/engine/batch_tensors.hpp"
 #include "backends/libtorch/engine/gradient_writer.hpp"
-#include "backends/libtorch/engine/libtorch_backend.hpp"
 #include "backends/libtorch/engine/loss_stage.hpp"
 #include "backends/libtorch/engine/model_tensors.hpp"
 #include "backends/libtorch/engine/torch_errors.hpp"

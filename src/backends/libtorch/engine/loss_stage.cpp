@@ -1,7 +1,8 @@
+#include "backends/libtorch/engine/loss_stage.hpp"
+
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include "backends/libtorch/engine/loss_stage.hpp"
 #include "backends/libtorch/model/registered_models.hpp"
 #include "base/text.hpp"
 #include "stint/base/error.hpp"
@@ -96,8 +97,7 @@ void LossStage::examine(const RunModel& run, const BatchTensors& batch, const Ne
     return;
   throw InputError(
       fmt::format("its first output has {} values, and another has one for each of the {} classes. "
-                  "Return a dict in "
-                  "which the scores are `logits`",
+                  "Return a dict in which the scores are `logits`",
                   counted_classes_, classes_));
 }
 
@@ -115,11 +115,11 @@ void LossStage::choose_class_axis(const RunModel& run, const BatchTensors& batch
   // A C++ model is asked for its classes first.
   if (!is_model_file(config_.model.name) && class_axis_ != "last") class_axis_ = "first";
   if (class_axis_.empty()) {
-    throw InputError(fmt::format(
-        "a sample's output has the shape {}, so its classes may be on either end: give "
-        "--class-axis "
-        "first, as for (classes, positions), or --class-axis last, as for (positions, classes)",
-        shape_text(output.sizes().slice(1).vec())));
+    throw InputError(
+        fmt::format("a sample's output has the shape {}, so its classes may be on either end: give "
+                    "--class-axis first, as for (classes, positions), or --class-axis last, as for "
+                    "(positions, classes)",
+                    shape_text(output.sizes().slice(1).vec())));
   }
   trial.class_axis = class_axis_;
   trial.notes.push_back(

@@ -1,7 +1,8 @@
+#include "backends/libtorch/engine/model_tensors.hpp"
+
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include "backends/libtorch/engine/model_tensors.hpp"
 #include "backends/libtorch/model/tensor_types.hpp"
 
 namespace stint {

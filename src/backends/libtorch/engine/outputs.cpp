@@ -1,9 +1,10 @@
+#include "backends/libtorch/engine/outputs.hpp"
+
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "backends/libtorch/engine/outputs.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

@@ -1,9 +1,10 @@
+#include "backends/libtorch/engine/own_loss.hpp"
+
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "backends/libtorch/engine/own_loss.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {
@@ -86,9 +87,8 @@ OwnMeans OwnLoss::read(const Outputs& outputs, int64_t samples, bool training) {
       throw InputError(fmt::format(
           "the model gives the metric `{0}`, whose mean over batches is not that of the whole set. "
           "Return `logits` in its place: --metrics has f1, precision, recall, iou and rmse, and "
-          "for any "
-          "other, `stint predict` gives the whole set's outputs. If `{0}` is a mean over samples, "
-          "return their number as `{0}_count`",
+          "for any other, `stint predict` gives the whole set's outputs. If `{0}` is a mean over "
+          "samples, return their number as `{0}_count`",
           name));
     }
     at::Tensor own = as_doubles(value);

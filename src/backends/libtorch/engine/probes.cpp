@@ -1,10 +1,11 @@
+#include "backends/libtorch/engine/probes.hpp"
+
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
 #include <algorithm>
 
-#include "backends/libtorch/engine/probes.hpp"
 #include "stint/base/error.hpp"
 
 namespace stint {

@@ -1,8 +1,8 @@
+#include "backends/libtorch/engine/scoring.hpp"
+
 #include <ATen/ATen.h>
 
 #include <algorithm>
-
-#include "backends/libtorch/engine/scoring.hpp"
 
 namespace stint {
 namespace {

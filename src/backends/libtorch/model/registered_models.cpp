@@ -1,6 +1,7 @@
 #include "backends/libtorch/model/registered_models.hpp"
 
 #include <torch/nn/modules/batchnorm.h>
+
 #include "backends/libtorch/model/layers.hpp"
 #include "base/named.hpp"
 

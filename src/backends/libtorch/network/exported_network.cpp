@@ -170,8 +170,7 @@ class ExportedNetwork final : public Network {
     for (const std::string& call : graph::check_functions(training_.graph, training_.described)) {
       findings_.notes.push_back(
           fmt::format("export keeps only the `forward` of the autograd.Function in `{}`, so the "
-                      "gradient is that "
-                      "of its `forward`",
+                      "gradient is that of its `forward`",
                       call));
     }
     if (request.config.bn_momentum != ModelConfig().bn_momentum)

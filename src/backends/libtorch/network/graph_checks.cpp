@@ -1,9 +1,10 @@
+#include "backends/libtorch/network/graph_checks.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <regex>
 
-#include "backends/libtorch/network/graph_checks.hpp"
 #include "backends/libtorch/network/graph_passes.hpp"
 #include "backends/libtorch/network/kinds.hpp"
 #include "base/text.hpp"
@@ -16,8 +17,8 @@ using SlotSet = std::set<int>;
 
 constexpr const char* kSecondExport =
     "Export the model again for --eval-model:\n  "
-    "torch.export.save(torch.export.export(model.eval(), "
-    "inputs, dynamic_shapes=shapes), \"eval.pt2\")";
+    "torch.export.save(torch.export.export(model.eval(), inputs, dynamic_shapes=shapes), "
+    "\"eval.pt2\")";
 
 SlotSet slots_of(const std::vector<Operand>& operands) {
   SlotSet slots;

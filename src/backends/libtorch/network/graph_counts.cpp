@@ -1,9 +1,10 @@
+#include "backends/libtorch/network/graph_counts.hpp"
+
 #include <ATen/ATen.h>
 
 #include <map>
 
 #include "backends/libtorch/network/graph_checks.hpp"
-#include "backends/libtorch/network/graph_counts.hpp"
 
 namespace stint::graph {
 namespace {

@@ -4,12 +4,12 @@
 #include <fmt/format.h>
 
 #include <ranges>
+
 #include "backends/libtorch/network/exported_file.hpp"
 #include "backends/libtorch/network/kinds.hpp"
+#include "base/checksum.hpp"
 #include "base/text.hpp"
 #include "stint/base/error.hpp"
-
-#include "base/checksum.hpp"
 
 namespace stint {
 namespace {
@@ -132,9 +132,8 @@ std::vector<size_t> match_arguments(const NetworkRequest& request,
 void refuse_max_norm(const std::string& module) {
   throw InputError(
       fmt::format("the embedding `{}` has a `max_norm`, which changes its weights in the forward "
-                  "pass, where no "
-                  "resume could repeat it. Leave that out, and divide its result `e` by "
-                  "`(e.norm(dim=-1, keepdim=True) / max_norm).clamp(min=1)`",
+                  "pass, where no resume could repeat it. Leave that out, and divide its result "
+                  "`e` by `(e.norm(dim=-1, keepdim=True) / max_norm).clamp(min=1)`",
                   module));
 }
 

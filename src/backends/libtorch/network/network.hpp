@@ -2,16 +2,15 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "stint/model/model.hpp"
-#include "train/train_config.hpp"
-
 #include "train/backend.hpp"
+#include "train/train_config.hpp"
 
 namespace stint {
 

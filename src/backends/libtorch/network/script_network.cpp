@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 #include <torch/csrc/jit/api/module.h>
+#include <torch/csrc/jit/passes/constant_propagation.h>
 #include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/serialization/import.h>
 
-#include <torch/csrc/jit/passes/constant_propagation.h>
 #include "backends/libtorch/network/archive.hpp"
 #include "backends/libtorch/network/kinds.hpp"
 #include "backends/libtorch/network/operators.hpp"

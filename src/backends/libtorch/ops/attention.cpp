@@ -1,6 +1,7 @@
+#include "backends/libtorch/kernels/attention.hpp"
+
 #include <cmath>
 
-#include "backends/libtorch/kernels/attention.hpp"
 #include "backends/libtorch/ops/ops.hpp"
 #include "backends/libtorch/ops/precision.hpp"
 #include "backends/libtorch/ops/tensors.hpp"
