@@ -1,7 +1,7 @@
 import pytest
 
 pytest.register_assert_rewrite(
-    "jobs", "runs", "chaos", "cluster", "against_h5py", "following", "one_step", "scripts"
+    "jobs", "manual", "runs", "chaos", "cluster", "against_h5py", "following", "one_step", "scripts"
 )
 
 from jobs import end_all_jobs  # noqa: E402

@@ -9,9 +9,9 @@ from pathlib import Path
 import chat
 import peft
 import pytest
-import tokenizers
 import torch
 import transformers
+from hub_models import downloaded, write_tiny
 from jobs import Job
 from runs import Run
 from scripts import check_same
@@ -20,11 +20,6 @@ import stint
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TEXT = EXAMPLES.parent / "data" / "shakespeare.txt"
-ONLINE = {"HF_HUB_OFFLINE": "0"}
-TEMPLATE = (
-    "{% for m in messages %}[{{ m.role }}]{{ m.content }}<end>{% endfor %}"
-    "{% if add_generation_prompt %}[assistant]{% endif %}"
-)
 
 
 def run_example(name, *words, folder, monkeypatch):
@@ -34,28 +29,9 @@ def run_example(name, *words, folder, monkeypatch):
         return runpy.run_path(str(EXAMPLES / name), run_name="__main__")
 
 
-def downloaded(name):
-    code = "import sys, huggingface_hub as hub; print(hub.snapshot_download(sys.argv[1], "
-    code += "allow_patterns=['*.json', '*.txt', 'model.safetensors']))"
-    return Path(Job([sys.executable, "-c", code, name], ONLINE).expect(0).output.split()[-1])
-
-
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
-    """A folder like distilgpt2's, whose tokens are bytes."""
-    folder = tmp_path_factory.mktemp("tiny")
-    levels = tokenizers.pre_tokenizers.ByteLevel
-    own = tokenizers.Tokenizer(
-        tokenizers.models.BPE({byte: n for n, byte in enumerate(sorted(levels.alphabet()))}, [])
-    )
-    own.pre_tokenizer, own.decoder = levels(add_prefix_space=False), tokenizers.decoders.ByteLevel()
-    transformers.PreTrainedTokenizerFast(
-        tokenizer_object=own, eos_token="<end>", chat_template=TEMPLATE
-    ).save_pretrained(folder)
-    sizes = {"vocab_size": 257, "n_positions": 256, "n_embd": 16, "n_layer": 1, "n_head": 2}
-    config = transformers.GPT2Config(**sizes, bos_token_id=256, eos_token_id=256)
-    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
-    return folder
+    return write_tiny(tmp_path_factory.mktemp("tiny"))
 
 
 @pytest.fixture(params=["tiny", pytest.param("distilbert/distilgpt2", marks=pytest.mark.slow)])
