@@ -1,4 +1,5 @@
 #include <cstring>
+#include <optional>
 
 #include "backends/libtorch/kernels/activation.hpp"
 #include "backends/libtorch/kernels/kernels.hpp"
@@ -92,6 +93,21 @@ class Taps {
   float* data_;
 };
 
+/// A 1×1 convolution is a linear layer on the pixels, which takes the weights as they lie. In
+/// bfloat16 they must be copied anyway.
+std::optional<Linear> as_linear(const Convolution& c) {
+  const auto [outputs, inputs, height, width] = c.weight_shape;
+  if (c.type != Real::kFloat32 || height * width != 1 || c.groups != 1 ||
+      c.stride != Convolution::Pair{1, 1} || c.padding != Convolution::Pair{})
+    return std::nullopt;
+  return Linear{c.input_shape[0] * c.input_shape[2] * c.input_shape[3], inputs, outputs};
+}
+
+void sum_pixels(const Convolution& c, const float* gradient, float* bias_result) {
+  const auto [samples, channels, height, width] = c.output_shape();
+  if (c.has_bias) sum_rows(gradient, samples * height * width, channels, bias_result);
+}
+
 const float* as_floats(const void* values) { return static_cast<const float*>(values); }
 
 }  // namespace
@@ -106,6 +122,8 @@ std::array<int64_t, 4> Convolution::output_shape() const {
 
 void Convolution::forward(const void* input, const float* weight, const float* bias,
                           void* output) const {
+  if (const auto linear = as_linear(*this))
+    return linear->forward(as_floats(input), weight, bias, static_cast<float*>(output));
   if (winograd::suits(*this)) {
     return winograd::forward(*this, as_floats(input),
                              Taps(*this, memory::format_tag::hwio).filled_from(weight), bias,
@@ -122,6 +140,8 @@ void Convolution::forward(const void* input, const float* weight, const float* b
 }
 
 void Convolution::input_gradient(const void* gradient, const float* weight, void* result) const {
+  if (const auto linear = as_linear(*this))
+    return linear->input_gradient(as_floats(gradient), weight, static_cast<float*>(result));
   if (winograd::suits(*this)) {
     return winograd::input_gradient(*this, as_floats(gradient),
                                     Taps(*this, memory::format_tag::cdab).filled_from(weight),
@@ -141,11 +161,14 @@ void Convolution::input_gradient(const void* gradient, const float* weight, void
 
 void Convolution::weight_gradient(const void* gradient, const void* input, float* result,
                                   float* bias_result) const {
+  if (const auto linear = as_linear(*this)) {
+    sum_pixels(*this, as_floats(gradient), bias_result);
+    return linear->weight_gradient(as_floats(gradient), as_floats(input), result);
+  }
   if (winograd::suits(*this)) {
     const Taps taps(*this, memory::format_tag::hwio);
     winograd::weight_gradient(*this, as_floats(gradient), as_floats(input), taps.data());
-    const auto [samples, channels, height, width] = output_shape();
-    if (has_bias) sum_rows(as_floats(gradient), samples * height * width, channels, bias_result);
+    sum_pixels(*this, as_floats(gradient), bias_result);
     return taps.copy_to(result);
   }
   const Plan& plan = onednn::cached(*this, [this] {
