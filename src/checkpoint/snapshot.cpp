@@ -1,5 +1,6 @@
 #include "checkpoint/snapshot.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/range.hpp"
@@ -7,6 +8,10 @@
 
 namespace stint {
 namespace {
+
+/// A file leaves for the disk in such pieces. So a few pages are used again and again, and the
+/// training data keeps its place in the page cache.
+constexpr int64_t kPiece = int64_t{4} << 20U;
 
 /// Keeps each staged tensor aligned for its type.
 int64_t room_for(const TensorRef& tensor) { return divide_up(std::ssize(tensor.bytes), 8) * 8; }
@@ -58,9 +63,14 @@ std::vector<FileRecord> Snapshot::write(FileSystem& files, const Path& directory
       Checksum checksum;
       int64_t size = 0;
       const auto append = [&](Bytes bytes) {
-        checksum.add(bytes);
-        file.append(bytes);
-        size += std::ssize(bytes);
+        while (!bytes.empty()) {
+          const Bytes piece = bytes.first(std::min(std::ssize(bytes), kPiece - (size % kPiece)));
+          checksum.add(piece);
+          file.append(piece);
+          size += std::ssize(piece);
+          bytes = bytes.subspan(piece.size());
+          if (size % kPiece == 0) file.write_behind();
+        }
       };
       append(bytes_of(payload.text));
       for (const TensorRef& tensor : payload.tensors) {

@@ -23,6 +23,8 @@ class WritableFile {
   virtual void append(Bytes bytes) = 0;
   /// Makes the contents durable, though not the file's name. May run beside `append`.
   virtual void sync() = 0;
+  /// Only advice: start to write out what was appended, and free the cache of what is out.
+  virtual void write_behind() {}
   /// Nothing may follow it. BeeGFS moves no open file to another directory.
   virtual void close() {}
 

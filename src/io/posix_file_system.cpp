@@ -77,6 +77,8 @@ class PosixWritableFile final : public WritableFile {
     if (uninterrupted([&] { return ::fsync(file_.get()); }) != 0) fail_with(errno, "sync", path_);
   }
 
+  void write_behind() override { ::posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED); }
+
   void close() override {
     if (::close(file_.release()) != 0 && errno != EINTR) fail_with(errno, "close", path_);
   }
