@@ -31,10 +31,17 @@ Floats exponential(Floats x) {
 
 void copy_rows(Matrix from, Matrix to, int64_t rows, int64_t width) {
   const int64_t whole = width - (width % kVector);
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t d = 0; d < whole; d += kVector) store(to.row(row) + d, load(from.row(row) + d));
-    if (whole < width) std::copy(from.row(row) + whole, from.row(row) + width, to.row(row) + whole);
+  // Several rows at once, so that narrow ones make a long loop too.
+  for (int64_t first = 0; first < rows; first += 8) {
+    for (int64_t d = 0; d < whole; d += kVector) {
+#pragma GCC unroll 8
+      for (int64_t row = first; row < first + 8; ++row) {
+        if (row < rows) store(to.row(row) + d, load(from.row(row) + d));
+      }
+    }
   }
+  for (int64_t row = 0; whole < width && row < rows; ++row)
+    std::copy(from.row(row) + whole, from.row(row) + width, to.row(row) + whole);
 }
 
 int64_t scratch_size(const Attention& all) {
