@@ -32,7 +32,9 @@ def command_of(who: str, name: str, data: Path, run: Path, restarts: int = 0) ->
             f"--nproc-per-node={RANKS}",
             f"--max-restarts={restarts}",
         ]
-        return ["env", TCMALLOC, *torchrun, *map(str, (HERE / "ddp.py", name, "tuned", data, run))]
+        # With one store for all launches, a restarted rank looks for its dead peer.
+        variables = ["env", TCMALLOC, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1"]
+        return [*variables, *torchrun, *map(str, (HERE / "ddp.py", name, "tuned", data, run))]
     work = WORKLOADS[name]
     train = ["stint", "train", *work.stint_flags(data), f"--model={work.model}", "--drop-last"]
     train += ["--epochs=1000000", f"--run-dir={run}"]
@@ -57,11 +59,11 @@ def killed_afterwards(command: list[str], folder: Path) -> Iterator[tuple[psutil
         if launcher.poll() is not None:
             sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-4000:]}")
     finally:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            family = [launcher, *launcher.children(recursive=True)]
-            for process in family:
+        family = [launcher, *launcher.children(recursive=True)] if launcher.is_running() else []
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
-            psutil.wait_procs(family, timeout=1)
+        psutil.wait_procs(family, timeout=1)
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -118,11 +120,14 @@ def whole_fashion_mnist(folder: Path) -> Path:
 def goodput_of(who: str, name: str, data: Path, folder: Path, kills: int) -> float:
     """One rank is killed each time, and the launcher restarts all. The last kill ends the job."""
     run = folder / f"{name}-{who}"
-    with killed_afterwards(command_of(who, name, data, run, kills), folder) as (launcher, _):
+    with killed_afterwards(command_of(who, name, data, run, kills), folder) as (launcher, log):
         for _kill in range(kills - 1):
             time.sleep(LIFE)
             launcher.children(recursive=True)[-1].kill()
         time.sleep(LIFE)
+    lives = log.read_text().count("made a step") if who == "ddp" else len(records(run, "start"))
+    if lives != kills:
+        sys.exit(f"{LABELS[who]} has trained in {lives} launches, not {kills}")
     return kept_seconds(who, run) / (kills * LIFE)
 
 

@@ -12,6 +12,20 @@ from runs import ENDLESS, contents
 from shards import classes, write_shard
 
 
+def test_with_no_room_for_a_copy_saves_pause_and_the_promise_holds(run, untouched, tmp_path):
+    private = ["unshare", "--map-root-user", "--mount"]
+    need(subprocess.run([*private, "true"]).returncode == 0, "there are no mount namespaces")
+    (memory := tmp_path / "meminfo").write_text("MemTotal: 8000000 kB\nMemAvailable: 1 kB\n")
+    short = [*private, "sh", "-c", 'mount --bind "$0" /proc/meminfo && exec "$@"', memory]
+    kill = Fault("step-000000008", signal=signal.SIGKILL, rank=0).prefix()
+    job = Job([*short, *mpirun(2), *kill, *run.command(save_steps=4)])
+    assert job.wait() != 0
+    assert "each save pauses training" in job.output
+    assert run.link() == "step-000000004"
+    Job([*short, *mpirun(3), *run.command()]).expect(0)
+    untouched.check(run)
+
+
 def test_one_ranks_write_fails_and_training_goes_on(run, untouched):
     job = run.start(3, Fault("optimizer-00001", "write", error=errno.EDQUOT, times=2), save_steps=4)
     assert job.expect(0).output.count("could not save") == 2

@@ -101,6 +101,18 @@ def vit(dropout):
     return model
 
 
+class Padded(nn.Module):
+    """Its attention is masked: the token 0 is padding."""
+
+    def __init__(self, dropout):
+        super().__init__()
+        self.words, self.head = nn.Embedding(4, 16), nn.Linear(16, 5)
+        self.layer = nn.TransformerEncoderLayer(16, 2, 24, dropout, batch_first=True)
+
+    def forward(self, tokens):
+        return self.head(self.layer(self.words(tokens), src_key_padding_mask=tokens == 0)[:, 0])
+
+
 @dataclass
 class Case:
     make: Callable[[float], nn.Module]
@@ -137,6 +149,7 @@ CASES = {
     "unet": Case(UNet, normal(SAMPLES, 2, 12, 16), whole(3, (SAMPLES, 12, 16))),
     "lstm": Case(Lstm, normal(SAMPLES, 7, 6), LABELS),
     "gpt": Case(Gpt, TEXT[:, :-1].clone(), TEXT[:, 1:].clone(), {"loss": "model"}),
+    "padded": Case(Padded, whole(4, (SAMPLES, 20)), LABELS),
 }
 
 
