@@ -85,7 +85,8 @@ def test_a_step_has_one_wait_of_the_host_and_one_group_for_all_weights(tmp_path,
     def counts(steps):
         run = Run(tmp_path / str(steps), **small, optimizer="lamb", clip_grad_norm=1)
         output = run.stop_after(steps, 2, bucket_size="2K", save_time="1h").output
-        return np.array(re.findall(r"after (\d+) waits of the host and (\d+) groups", output), int)
+        found = re.findall(r"after (\d+) waits of the host and (\d+) groups", output)
+        return np.sort(np.array(found, int), axis=0)  # The ranks print in any order.
 
     # Two buckets, the scores, two kinds of norm, and the weights.
     assert (counts(9) - counts(2)).tolist() == [[7, 7 * 6]] * 2
