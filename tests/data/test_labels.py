@@ -175,3 +175,15 @@ def test_labels_and_paths_in_latin_1_keep_their_bytes(run, tmp_path, untouched):
     assert (
         len(set(json.loads((run.path / "latest/run.json").read_text())["data"]["class_names"])) == 4
     )
+
+
+def test_several_columns_of_a_csv_file_are_one_vector(run, loose, tmp_path):
+    lines = [f"img{n}.png,{n % 2},x,{int(n > 7)}" for n in reversed(range(12))]
+    (labels := tmp_path / "labels.csv").write_text("\n".join(["file,odd,note,late", *lines]))
+    own = {"data_path": loose, "labels": labels, "val_path": None}
+    run.start(**own, loss="bce").expect_error(2, "several with commas")
+    run.start(**own, target="odd,late").expect_error(2, "--loss bce")
+    run.start(**own, target="odd,note", loss="bce").expect_error(2, "'x' as the 'note'")
+    x, y = load(loose, labels=labels, target="late, odd", real=True)
+    assert y.tolist() == [[int(n > 7), n % 2] for n in x[:, 0, 0].argmax(1)]
+    run.finish(**own, target="odd,late", loss="bce", epochs=1)

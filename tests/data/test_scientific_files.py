@@ -267,3 +267,21 @@ def test_input_past_a_limit_is_refused_in_little_memory(run, tmp_path):
         job, peak = peak_memory(run.command(**change))
         job.expect_error(2, said)
         assert peak < 300_000
+
+
+def test_targets_whose_grid_runs_the_other_way_are_refused(tmp_path):
+    inputs = write_netcdf(tmp_path / "x.nc", PACKINGS[2], today=KELVIN)
+    flipped = xr.load_dataset(inputs, engine="h5netcdf").isel(y=slice(None, None, -1))
+    run = Run(tmp_path / "run", data_path=inputs, target_path=tmp_path / "y.nc", loss="mse")
+    flipped.to_netcdf(tmp_path / "y.nc", engine="h5netcdf")
+    run.start().expect_error(2, "'y' in different orders", "sortby")
+    flipped.sortby("y").to_netcdf(tmp_path / "y.nc", engine="h5netcdf")
+    run.finish(epochs=1)
+
+
+def test_a_dry_run_gives_the_range_of_the_values_that_are_there(sea, tmp_path):
+    names = {"input": "today", "target": "tomorrow", "fill": 0, "val_fraction": 0, "loss": "mse"}
+    output = Run(tmp_path / "run", data_path=sea[4], **names).finish(dry_run=True).output
+    first = by_xarray(sea[4:], "tomorrow")[0]
+    least, most, missing = np.nanmin(first), np.nanmax(first), np.isnan(first).sum()
+    assert f"from {least:.6g} to {most:.6g} with {missing} missing" in output

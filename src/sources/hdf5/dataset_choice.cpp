@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <regex>
 #include <set>
 
@@ -120,7 +121,7 @@ class Candidates {
     const std::string others = unreadable_datasets(file_);
     if (all().size() == 1 && others.empty()) {
       throw InputError(fmt::format(
-          "{}: all but `stint predict` need inputs and targets, and it has only {}. Give "
+          "{}: training and evaluation need inputs and targets, and it has only {}. Give "
           "--target-path if the targets are in another file{}",
           file_.string(), listing_of(all()),
           has_several_files ? ", or --sample-axis file if each file holds one sample" : ""));
@@ -304,6 +305,36 @@ void check_files_hold_several(const ChosenDatasets& chosen, const Path& file) {
 }
 
 }  // namespace
+
+void check_coordinates(const Path& file, const std::string& input, const Path& target_file,
+                       const std::string& target) {
+  const std::vector<std::string> shared = Hdf5Array(target_file, target).dimensions();
+  for (const std::string& axis : Hdf5Array(file, input).dimensions()) {
+    const auto values_in = [&](const Path& path, const std::string& beside) {
+      constexpr int64_t kMost = 1 << 22;
+      std::vector<double> values;
+      // An axis need have no coordinates.
+      refusal_of([&] {
+        const Hdf5Array array(path, Path(beside).replace_filename(axis));
+        if (array.info().shape.size() == 1 && !array.info().is_text)
+          values = array.read_doubles({0, std::min(array.info().rows(), kMost)});
+      });
+      return std::vector<float>(values.begin(), values.end());
+    };
+    if (std::ranges::count(shared, axis) == 0) continue;
+    std::vector<float> own = values_in(file, input);
+    std::vector<float> other = values_in(target_file, target);
+    if (own == other || std::ranges::any_of(own, [](float x) { return std::isnan(x); }) ||
+        std::ranges::any_of(other, [](float x) { return std::isnan(x); }))
+      continue;
+    std::ranges::sort(own);
+    std::ranges::sort(other);
+    if (own != other) continue;
+    throw InputError(fmt::format(
+        "{} and {} have '{}' in different orders. Store both in one, as with xarray's `sortby`",
+        file.string(), target_file.string(), axis));
+  }
+}
 
 ChosenDatasets choose_datasets(const SideRequest& request, const std::string& sample_axis) {
   const Path& file = request.files.paths.front();

@@ -19,4 +19,8 @@ struct ChosenDatasets {
 /// stand in. Throws InputError, with the flags to give, unless one answer stands out.
 ChosenDatasets choose_datasets(const SideRequest& request, const std::string& sample_axis);
 
+/// Throws InputError if netCDF's coordinates show that an axis of the two runs in different orders.
+void check_coordinates(const Path& file, const std::string& input, const Path& target_file,
+                       const std::string& target);
+
 }  // namespace stint

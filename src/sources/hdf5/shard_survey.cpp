@@ -100,6 +100,8 @@ void examine(Shard& shard, ShardIndex& index, const SideRequest& request) {
         std::min(shard.written_rows, written_rows_of(array, shard.path, index.input_rule, false));
     note_packing(array);
   }
+  if (index.has_targets && shard.target_path != shard.path)
+    check_coordinates(shard.path, index.inputs[0].name, shard.target_path, index.target.name);
   if (index.has_targets)
     check_like_first(shard.target_path, targets.info(), index, index.target, request.run.kind);
   if (index.has_targets && targets.may_lack_values()) shard.traits |= Shard::kLacksTargets;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <unordered_map>
@@ -130,7 +131,7 @@ class LabelTable {
     if (named.size() == 1) return named.front();
     if (others.size() == 1 && wanted.empty()) return others.front();
     throw InputError(
-        fmt::format("{}: name the one column of the labels with --target, or give several as NPY. "
+        fmt::format("{}: name the column of the labels with --target, or several with commas. "
                     "Beside the names it has: {}",
                     path_, short_list(titles)));
   }
@@ -156,6 +157,13 @@ class LabelTable {
     const bool has_title = header != table_.end() && column < header->size() &&
                            std::ranges::none_of(matches_, names_it);
     return has_title ? (*header)[column] : fmt::format("column {}", column + 1);
+  }
+
+  bool has_title(const std::string& title) const {
+    for (size_t column = 0; column < width_; ++column) {
+      if (lower_case(title_of(column)) == lower_case(title)) return true;
+    }
+    return false;
   }
 
  private:
@@ -184,15 +192,10 @@ void check_spellings(const LabelTable& table, const ImageIndex& index, size_t co
   }
 }
 
-}  // namespace
-
-Targets labels_from_file(const ImageIndex& index, const SideRequest& request,
+Targets labels_in_column(const LabelTable& table, const ImageIndex& index,
+                         const SideRequest& request, const std::string& title,
                          std::vector<std::string>& notes) {
-  const std::string extension = lower_case(Path(request.labels).extension().string());
-  if (extension != ".csv" && extension != ".tsv" && extension != ".txt")
-    return labels_from_array(index, request, notes);
-  const LabelTable table(index, request.labels);
-  const size_t column = table.label_column(request.target);
+  const size_t column = table.label_column(title);
   if (request.run.kind == TargetKind::kClass && request.run.config.class_names.empty())
     check_spellings(table, index, column, request.labels);
   notes.push_back(
@@ -203,6 +206,46 @@ Targets labels_from_file(const ImageIndex& index, const SideRequest& request,
   return targets_from_texts(
       index.rows(), [&](int64_t row) { return table.label_of(index, row, column); }, where,
       request.targets());
+}
+
+/// Each image gets a vector of floats.
+Targets labels_in_columns(const LabelTable& table, const ImageIndex& index,
+                          const SideRequest& request, std::vector<std::string>& notes) {
+  if (request.run.kind == TargetKind::kClass)
+    throw InputError("--target names several columns, which needs --loss bce or a regression loss");
+  std::vector<size_t> columns;
+  for (const std::string& title : split(request.target, ','))
+    columns.push_back(table.label_column(std::string(trim(title))));
+  std::vector<float> values;
+  for (int64_t row = 0; row < index.rows(); ++row) {
+    for (const size_t column : columns) {
+      const std::string label = table.label_of(index, row, column);
+      const auto number = parse_real(label);
+      if (!number || !std::isfinite(static_cast<float>(*number))) {
+        throw InputError(fmt::format("{} has '{:.80}' as the '{}' of {}, and needs a number",
+                                     request.labels, label, table.title_of(column),
+                                     index.name_of(row)));
+      }
+      values.push_back(static_cast<float>(*number));
+    }
+  }
+  notes.push_back(
+      fmt::format("images, with the labels of {} in {}", request.target, request.labels));
+  const auto bytes = std::as_bytes(std::span(values));
+  return {{DType::kFloat32, {std::ssize(columns)}}, {bytes.begin(), bytes.end()}, {}};
+}
+
+}  // namespace
+
+Targets labels_from_file(const ImageIndex& index, const SideRequest& request,
+                         std::vector<std::string>& notes) {
+  const std::string extension = lower_case(Path(request.labels).extension().string());
+  if (extension != ".csv" && extension != ".tsv" && extension != ".txt")
+    return labels_from_array(index, request, notes);
+  const LabelTable table(index, request.labels);
+  if (request.target.find(',') == std::string::npos || table.has_title(request.target))
+    return labels_in_column(table, index, request, request.target, notes);
+  return labels_in_columns(table, index, request, notes);
 }
 
 }  // namespace stint

@@ -73,6 +73,15 @@ bool takes_integers(const InputForm& form) {
   return form.type && c10::isIntegralType(*form.type, true);
 }
 
+std::string range_text(const at::Tensor& values) {
+  const at::Tensor known = values.masked_select(~values.isnan());
+  const int64_t missing = values.numel() - known.numel();
+  if (known.numel() == 0) return ", all missing";
+  return fmt::format(" from {:.6g} to {:.6g}{}", known.min().item<double>(),
+                     known.max().item<double>(),
+                     missing > 0 ? fmt::format(" with {} missing", missing) : "");
+}
+
 }  // namespace
 
 BatchReader::BatchReader(Device& device, Schema data, std::vector<InputForm> forms, LossConfig loss)
@@ -159,12 +168,11 @@ std::string BatchReader::first_sample_text(const BatchTensors& tensors) const {
     std::vector<std::string> first;
     for (const double value : all.first(std::min<size_t>(all.size(), 6)))
       first.push_back(fmt::format("{:.6g}", value));
-    const auto [least, most] = std::ranges::minmax(all);
-    parts.push_back(fmt::format(
-        "'{}' {} [{}{}]{}", data_.fields[i].name,
-        TensorSpec{stored_type_of(sample.scalar_type()), sample.sizes().vec()}.text(),
-        short_list(first), all.size() > first.size() ? ", ..." : "",
-        all.size() > first.size() ? fmt::format(" from {:.6g} to {:.6g}", least, most) : ""));
+    parts.push_back(
+        fmt::format("'{}' {} [{}{}]{}", data_.fields[i].name,
+                    TensorSpec{stored_type_of(sample.scalar_type()), sample.sizes().vec()}.text(),
+                    short_list(first), all.size() > first.size() ? ", ..." : "",
+                    all.size() > first.size() ? range_text(values) : ""));
   }
   return short_list(parts);
 }
