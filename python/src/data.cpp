@@ -70,11 +70,13 @@ void read_rows(const FileRows& rows, const std::vector<int64_t>& indices, int64_
 
 /// `columns` has each one's name, whether it is of floats, and the shape of a row.
 void open_draft(PredictionDraft* draft, nb::handle output, const std::string& identity,
-                int64_t rows, nb::handle columns) {
+                int64_t rows, nb::handle columns, std::optional<FileRows> files) {
   RowFileLayout layout{rows, {}};
   for (const Json& column : from_python(columns))
     layout.columns.push_back(
         {column[0], {column[1] == true ? DType::kFloat32 : DType::kInt64, column[2].get<Shape>()}});
+  for (int64_t i = 0; files && files->dataset.source->schema().has_images && i < rows; ++i)
+    layout.texts["names"].push_back(files->dataset.source->name_of(files->dataset.row(i)));
   const Path path = std::filesystem::absolute(from_python(output).get<std::string>());
   const auto table = path.extension() == ".csv" ? std::optional(Scores::kValues) : std::nullopt;
   new (draft) PredictionDraft(path, identity, std::move(layout), table, [] {});
@@ -101,7 +103,7 @@ void bind_data(nb::module_& module) {
       .def_rw("vocabulary", &FileRows::vocabulary)
       .def("read", read_rows, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<PredictionDraft>(module, "PredictionDraft")
-      .def("__init__", open_draft)
+      .def("__init__", open_draft, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("rows_done", &PredictionDraft::rows_done)
       .def("write",
            [](PredictionDraft& draft, int64_t begin, int64_t end, const nb::bytes& values) {

@@ -9,6 +9,7 @@
 #include "data/data_identity.hpp"
 #include "device/cpu.hpp"
 #include "device/gpu.hpp"
+#include "objective/metrics.hpp"
 #include "preempt/launch_counter.hpp"
 #include "preempt/signals.hpp"
 #include "preempt/stop_watcher.hpp"
@@ -163,6 +164,12 @@ void bind_training(nb::module_& module) {
   });
   module.def("train", train);
   module.def("open_files", open_files);
+  module.def("merging_of", [](const std::string& name) {
+    const Merging merging = merging_of(name);
+    if (merging == Merging::kSquare) return "square";
+    if (merging == Merging::kLogarithm) return "logarithm";
+    return merging == Merging::kImpossible ? "impossible" : "mean";
+  });
   module.def("note_progress", note_progress);
   nb::class_<ComputeThreads>(module, "ComputeThreads").def(nb::init<int>());
 }

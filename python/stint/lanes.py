@@ -133,6 +133,10 @@ class Lanes:
                     return function(self._model, batch, *more)
                 with torch.autocast(self._device.type, self._dtype):
                     return function(self._model, batch, *more)
+        except KeyError as error:
+            if isinstance(batch, Mapping):
+                vars(error).setdefault("__notes__", []).append(f"The batch has {list(batch)}")
+            raise
         finally:
             self._is_inside = False
             # It holds the weights that were cast, and outlives the lane under any outer autocast.

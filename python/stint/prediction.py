@@ -18,7 +18,7 @@ from .failures import together
 from .lanes import Loss
 from .native import core
 from .passes import pass_of
-from .samples import Collate
+from .samples import Collate, FileSamples, Samples
 from .workers import Batch
 
 
@@ -29,7 +29,9 @@ def _columns(done: tuple[Batch, Any] | None) -> dict[str, torch.Tensor] | None:
     columns = {}
     for name, item in (result if isinstance(result, Mapping) else {"outputs": result}).items():
         if not torch.is_tensor(item) or item.shape[:1] != (batch.samples,) or item.is_complex():
-            raise InputError(f"'{name}' must be a real tensor with a row for each sample")
+            raise InputError(
+                f"'{name}' must be a tensor with a row for each sample, and not complex"
+            )
         columns[name] = item.detach().to(
             "cpu", torch.float32 if item.is_floating_point() else torch.int64
         )
@@ -53,10 +55,11 @@ class _Output:
     """On rank 0."""
 
     def __init__(
-        self, path: Path, identity: str, rows: int, first: dict[str, torch.Tensor]
+        self, path: Path, identity: str, rows: Samples, first: dict[str, torch.Tensor]
     ) -> None:
         self._forms = self._forms_of(first)
-        self.draft = core.PredictionDraft(str(path), identity, rows, self._forms)
+        files = rows.rows if isinstance(rows, FileSamples) else None
+        self.draft = core.PredictionDraft(str(path), identity, len(rows), self._forms, files)
         self.done = self.draft.rows_done()
 
     @staticmethod
@@ -94,12 +97,12 @@ def predict(
     path, files = Path(output).absolute(), list[_Output]()
 
     def open_output(first: dict[str, torch.Tensor]) -> int:
-        if path.suffix not in (".h5", ".hdf5", ".csv"):
-            raise InputError(f"{path} must end in .h5, .hdf5 or .csv")
+        if path.suffix not in (".h5", ".hdf5", ".nc", ".csv"):
+            raise InputError(f"{path} must end in .h5, .hdf5, .nc or .csv")
         code = getattr(inspect.unwrap(function), "__code__", None)
         settings = [one.settings[name] for name in ("batch-size", "precision", "seed")]
         identity = digest([one.identity, settings, code and code.co_names, digest(first, rough)])
-        files.append(_Output(path, identity, len(one.data.sets[""]), first))
+        files.append(_Output(path, identity, one.data.sets[""], first))
         return files[0].done
 
     def on_root(work: Callable[[], object]) -> Any:

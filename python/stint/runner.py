@@ -22,6 +22,18 @@ from .weights import Weights, refuse_written
 from .workers import Batch
 
 
+def _check_missing_values(loss: Mean, batch: object) -> None:
+    if not isinstance(batch, Mapping) or not torch.as_tensor(loss.value).isnan().any():
+        return
+    for name, values in batch.items():
+        if torch.is_tensor(values) and values.isnan().any():
+            raise InputError(
+                f"the loss is NaN, and '{name}' has missing values, which come as NaN. Leave them "
+                f"out with `known = ~batch['{name}'].isnan()`, and return "
+                "stint.Mean(loss, known.sum())"
+            )
+
+
 class Runner:
     def __init__(
         self,
@@ -96,6 +108,8 @@ class Runner:
             count = float(loss.count)
             if count < 0:
                 raise InputError(f"the loss is a mean over {count} things")
+            if count and isinstance(data.training.source, FileSamples):
+                _check_missing_values(loss, batch.content)
             used = self.backward(1 / (count or 1), views, None)
             if count and not used:
                 raise InputError("the loss does not depend on any weight that trains")

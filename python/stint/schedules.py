@@ -1,7 +1,7 @@
 """A script's schedulers, and the values of the optimizers' groups from launch to launch."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -15,6 +15,7 @@ from .settings import Settings
 
 _FLAGS = ["schedule", "warmup-steps", "min-lr", "scale-lr"]
 _FOLLOW_THE_RATE = ("base_lrs", "_last_lr", "max_lrs")
+_READ_THE_RATE = 'which takes its rate from optimizer.param_groups[0]["lr"]'
 _ASK = "Undo that, choose another --run-dir, or go on with --allow-change schedule"
 
 
@@ -61,6 +62,7 @@ class Schedules:
         self.interval = interval or ("step" if self._make else None)
         self._follows_flags = any(map(settings.differs, _FLAGS))
         self._rate = settings["lr"]
+        self._has_flags_rate = False
         self._metric = settings["best-metric"]
         if given is None:
             if interval:
@@ -110,12 +112,13 @@ class Schedules:
 
     def follow_flag(self) -> None:
         """`--lr` has changed the groups, and a scheduler has its own copy of their rates."""
+        self._has_flags_rate = True
         for item in (part for whole in self._all for part in _nested(whole)):
             has_own = isinstance(item, lr_scheduler.OneCycleLR | lr_scheduler.CyclicLR)
             if has_own or type(item).__module__ != lr_scheduler.__name__:
                 raise InputError(
                     f"--lr cannot take effect: {type(item).__name__} has rates of its own. Give "
-                    "`scheduler` as a function of the optimizer and total_steps"
+                    f"`scheduler` as a function of the optimizer and total_steps, {_READ_THE_RATE}"
                 )
             if hasattr(item, "base_lrs"):
                 item.base_lrs = [first_rate(group) for group in item.optimizer.param_groups]
@@ -131,12 +134,32 @@ class Schedules:
                 raise InputError("the scheduler needs total_steps: give max_steps or epochs")
             if last > total and not facts["is_finished"]:
                 raise InputError(f"the schedule was made for {total} steps, not {last}. {_ASK}")
+            probe = self._groups_at_half_rate(self._make, total) if self._has_flags_rate else None
             self._all = [self._make(item, total) for item in self._optimizers]
             self._check()
+            if probe == digest([_values(group) for group in groups_of(self._optimizers)]):
+                raise InputError(
+                    f"--lr cannot take effect: {type(self._all[0]).__name__} has rates of its own. "
+                    f"Give `scheduler` a function {_READ_THE_RATE}"
+                )
         self._first = copy.deepcopy([item.state_dict() for item in self._all])
         self._initial = [_values(group) for group in groups_of(self._optimizers)]
         if saved:
             self._restore(facts, saved)
+
+    def _groups_at_half_rate(self, make: Callable[..., object], total: int) -> str:
+        """A digest of what the script's function would make of them. They are put back."""
+        groups = list(groups_of(self._optimizers))
+        before = [{**group, **_values(group)} for group in groups]
+        for group in groups:
+            group["lr"] = group["lr"] / 2 or 1.0
+        for optimizer in self._optimizers:
+            make(optimizer, total)
+        found = digest([_values(group) for group in groups])
+        for group, was in zip(groups, before, strict=True):
+            group.clear()
+            group.update(was)
+        return found
 
     def _restore(self, facts: Mapping[str, Any], saved: Any) -> None:
         changes = list(_differences(saved["first"], self._first))

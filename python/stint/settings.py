@@ -20,9 +20,10 @@ FOR_FILES = [
     *("transforms", "val-transforms", "channels"),
 ]
 _IN_THE_SCRIPT = {
+    "return them from the loss, or compute them in `summarize`": ["metrics"],
     "do that in the loss": [
         *("loss", "label-smoothing", "ignore-label", "class-weights", "class-axis"),
-        *("huber-delta", "target-transform", "metrics"),
+        *("huber-delta", "target-transform"),
     ],
     "do that to the model": ["model", "eval-model", "model-config", "bn-momentum"],
     "name that layer in skip_weights": ["new-head"],

@@ -7,11 +7,16 @@ from typing import Any
 import torch
 
 from .errors import InputError
-from .values import Gather, Mean, Value
+from .values import Exponential, Gather, Mean, Root, Value
 
 Summarize = Callable[[dict[str, Any]], Mapping[str, Any]]
 Entries = dict[str, list[Any]]
 """By name: a kind, and then its numbers or tensors on the host."""
+_FROM_MEAN: dict[str, Callable[[float], float]] = {
+    "mean": float,
+    "square": math.sqrt,
+    "logarithm": math.exp,
+}
 
 
 def held(values: Mapping[str, Value]) -> dict[str, Value]:
@@ -23,12 +28,20 @@ def held(values: Mapping[str, Value]) -> dict[str, Value]:
     return {name: type(item)(*map(copy, vars(item).values())) for name, item in values.items()}
 
 
+def _mean_entry(item: Mean) -> list[Any]:
+    kind, value, count = "mean", float(item.value), float(item.count)
+    if isinstance(item, Root):
+        kind, value = "square", value * value
+    elif isinstance(item, Exponential):
+        kind, value = "logarithm", math.log(value) if value > 0 else math.nan
+    return [kind, value * count if count else 0.0, count]
+
+
 def entries_of(values: Mapping[str, Value], keeps_rows: bool) -> Entries:
     entries: Entries = {}
     for name, item in values.items():
         if isinstance(item, Mean):
-            count = float(item.count)
-            entries[name] = ["mean", float(item.value) * count if count else 0.0, count]
+            entries[name] = _mean_entry(item)
         elif not isinstance(item, Gather):
             own = item.value
             value = torch.as_tensor(own, dtype=torch.float64 if isinstance(own, float) else None)
@@ -62,10 +75,14 @@ class Totals:
                 continue
             total = self.entries[name]
             first = int(kind == "rows")
-            if kind != total[0] or (
-                kind != "mean" and parts[0].shape[first:] != total[1].shape[first:]
-            ):
-                raise InputError(f"'{name}' has another kind or shape from one batch to the next")
+            if kind != total[0]:
+                raise InputError(f"'{name}' is a Mean, Sum or Gather in only some of the batches")
+            if kind not in _FROM_MEAN and parts[0].shape[first:] != total[1].shape[first:]:
+                raise InputError(
+                    f"'{name}' has the shape {list(total[1].shape)} in one batch and "
+                    f"{list(parts[0].shape)} in another. Only a Gather's first axis may differ: "
+                    "pad the others to one length, or flatten it, as in `values[mask]`"
+                )
             if kind == "rows":
                 total += parts
             else:
@@ -73,8 +90,8 @@ class Totals:
 
     def _values(self) -> Iterator[tuple[str, Any]]:
         for name, (kind, *parts) in self.entries.items():
-            if kind == "mean":
-                yield name, parts[0] / parts[1] if parts[1] else math.nan
+            if kind in _FROM_MEAN:
+                yield name, _FROM_MEAN[kind](parts[0] / parts[1]) if parts[1] else math.nan
             else:
                 yield name, torch.cat(parts) if kind == "rows" else parts[0].clone()
 
@@ -88,8 +105,11 @@ class Totals:
         }
         try:
             more = summarize(values) if summarize and values else {}
-        except _AbsentError:
+        except _AbsentError as error:
             if not may_lack:
-                raise
+                raise InputError(
+                    f"summarize asks for {error}, and the loss gave only {', '.join(values)}. "
+                    "Return it in the dict of the loss or of val_loss, as stint.Gather or stint.Sum"
+                ) from None
             more = {}
         return found | {str(name): float(value) for name, value in more.items()}

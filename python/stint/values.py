@@ -1,5 +1,6 @@
 """What a loss returns."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -27,12 +28,27 @@ class Sum:
 
 @dataclass
 class Gather:
-    """Has a row for each sample, and is kept in their order over a pass of validation."""
+    """Is joined along its first axis over a pass of validation, in the order of the samples."""
 
     value: torch.Tensor
 
 
+class Root(Mean):
+    """An RMSE: its square is a mean."""
+
+
+class Exponential(Mean):
+    """A perplexity: its logarithm is a mean."""
+
+
 Value = Mean | Sum | Gather
+
+
+@functools.cache
+def _merging_of(name: str) -> str:
+    from .native import core  # A loss that returns a Mean should also run where no MPI is.
+
+    return core.merging_of(name)
 
 
 def _check_labels(batch: object) -> None:
@@ -67,6 +83,19 @@ def _checked(name: str, item: object, samples: int) -> Value:
     return mean
 
 
+def _by_name(name: str, mean: Mean, loss: Mean) -> Mean:
+    """For a bare number, whose name may tell that it is no mean over samples."""
+    merging = _merging_of(name)
+    if merging == "impossible":
+        raise InputError(
+            f"the mean of '{name}' over batches is not that of the whole set. Return what it is "
+            "computed from, as stint.Gather or stint.Sum, and compute it in `summarize`. If it is "
+            "a mean over samples, return stint.Mean(value, samples)"
+        )
+    kind = {"square": Root, "logarithm": Exponential}.get(merging)
+    return kind(mean.value, loss.count) if kind else mean
+
+
 def read_result(result: object, batch: object, samples: int) -> tuple[Mean, dict[str, Value]]:
     """The loss, and all else by name. `batch` is on the host."""
     named = dict(result) if isinstance(result, Mapping) else {"loss": result}
@@ -77,4 +106,7 @@ def read_result(result: object, batch: object, samples: int) -> tuple[Mean, dict
     values = {str(name): _checked(name, item, samples) for name, item in named.items()}
     loss = values.pop("loss")
     assert isinstance(loss, Mean)
+    for name, item in named.items():
+        if isinstance(mean := values.get(str(name)), Mean) and not isinstance(item, Mean):
+            values[str(name)] = _by_name(str(name), mean, loss)
     return loss, values

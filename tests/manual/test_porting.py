@@ -10,6 +10,7 @@ from hub_models import downloaded, write_tiny
 from jobs import ROOT
 from manual import Page, shell
 from runs import Run
+from sklearn.metrics import f1_score
 from transformers import AutoModelForCausalLM
 
 PAGE = Page("docs/porting.md")
@@ -96,6 +97,11 @@ def test_the_trainer(folder, in_order, is_real):
     assert start - after == pytest.approx(start - before, rel=tolerance)
     (epoch,) = Run(folder / "runs/trainer").records("epoch")
     assert epoch["val_loss"] == pytest.approx(after, rel=1e-5)
+    logits = AutoModelForCausalLM.from_pretrained(folder / "tuned-by-stint")(**batch).logits
+    labels, guesses = batch["labels"][:, 1:], logits[:, :-1].argmax(-1)
+    expected = f1_score(labels[labels >= 0], guesses[labels >= 0], average="macro")
+    assert epoch["val_f1"] == pytest.approx(expected)
+    assert expected > 0
 
 
 def test_no_command_of_the_page_is_left_out():

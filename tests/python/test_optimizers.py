@@ -213,3 +213,18 @@ def test_unfreezing_on_resume(small):
     small.refuses("freeze was", optimizer=kinds.adamw)
     small.train(optimizer=kinds.adamw, allow_change="freeze")
     assert not torch.equal(small.last["model"][0].weight, before[0].weight)
+
+
+def test_the_flags_rate_reaches_a_scheduler_function_or_is_refused(small):
+    def cycle(peak):
+        return lambda own, steps: torch.optim.lr_scheduler.OneCycleLR(own, peak(own), steps)
+
+    def rates(name, peak, **flags):
+        own = {"optimizer": lambda model: torch.optim.Adam(model.parameters(), 0.02)}
+        result = small.train(name=name, scheduler=cycle(peak), **own, **flags)
+        return [step["lr"] for step in Run(result.run_dir).records("step")]
+
+    with pytest.raises(stint.Error, match=r"--lr cannot take effect: OneCycleLR.*param_groups"):
+        rates("fixed", lambda _: 0.02, lr=0.005)
+    followed = rates("read", lambda own: own.param_groups[0]["lr"], lr=0.005)
+    assert followed == rates("plain", lambda _: 0.005)

@@ -179,3 +179,28 @@ def test_a_path_is_read_by_the_core(small, more):
     check_same(small.run, Run(small.folder / "twin"))
     assert result.history[-1]["val_examples"] == 400
     assert stint.evaluate(small.last["model"], loss, path, batch_size=500)["val_examples"] == 2000
+
+
+def test_missing_targets_of_a_path_come_as_nan_and_the_cure_is_exact(small):
+    x, y = (values.numpy() for values in kinds.pairs(10).tensors)
+    y[::3, 0] = -999
+    with h5py.File(file := small.folder / "sea.h5", "w") as own:
+        own["today"], own["tomorrow"] = x, y
+        own["tomorrow"].attrs["_FillValue"] = y[0, 0]
+
+    def plain(model, batch):
+        return (model(batch["today"]) - batch["tomorrow"]).square().mean()
+
+    def masked(model, batch):
+        known = ~batch["tomorrow"].isnan()
+        errors = model(batch["today"])[known] - batch["tomorrow"][known]
+        return stint.Mean(errors.square().mean(), known.sum())
+
+    flags = {"data": file, "input": "today", "target": "tomorrow", "val_fraction": 0}
+    with pytest.raises(KeyError, match=r"The batch has \['today', 'tomorrow'\]"):
+        small.train(loss=lambda _, batch: batch["inputs"], **flags)
+    small.refuses("'tomorrow' has missing values", loss=plain, **flags)
+    errors = small.arguments()["model"](torch.tensor(x)) - torch.tensor(y)
+    small.train(loss=masked, **flags)
+    expected = errors[y != -999].square().mean().item()
+    assert small.run.records("step")[0]["loss"] == pytest.approx(expected, rel=1e-5)

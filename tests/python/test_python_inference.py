@@ -152,3 +152,12 @@ def test_hugging_faces_losses_are_counted(small, make, collate):
     own = {"loss": stint.hf.loss, "collate": collate, "optimizer": kinds.sgd}
     texts = kinds.texts(23)
     small.check_follows(lambda: {"model": make(), "data": texts}, tolerance=1e-4, **own)
+
+
+def test_predictions_for_a_folder_of_images_have_their_names(tmp_path):
+    pictures = {f"{n}.png": encode(Image.new("L", (2, 2), 20 * n)) for n in range(12)}
+    folder, output = write_files(tmp_path / "new", pictures), tmp_path / "out.csv"
+    stint.predict(nn.Linear(1, 1), lambda _, b: b["image"].mean((1, 2, 3)), folder, output)
+    rows = [line.split(",") for line in output.read_text().splitlines()[1:]]
+    found = {row[0].rsplit("/")[-1]: round(255 * float(row[1])) for row in rows}
+    assert found == {f"{n}.png": 20 * n for n in range(12)}

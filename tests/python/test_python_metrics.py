@@ -300,3 +300,30 @@ def test_trackers_keep_one_run(small):
     }
     sent = b"".join(file.read_bytes() for file in files)
     assert all(repr(loss).encode() in sent for _, loss in losses)
+
+
+def test_an_rmse_and_a_perplexity_are_the_whole_sets(small):
+    def loss(model, batch):
+        error = kinds.mse(model, batch)
+        return {"loss": error, "rmse": error.sqrt(), "ppl": error.exp()}
+
+    record = small.train(loss=loss, val_data=kinds.pairs(9)).history[-1]
+    for side in ("train", "val"):
+        whole = torch.tensor(record[f"{side}_loss"])
+        assert record[f"{side}_rmse"] == pytest.approx(whole.sqrt().item(), rel=1e-5)
+        assert record[f"{side}_ppl"] == pytest.approx(whole.exp().item(), rel=1e-5)
+
+
+def test_metrics_that_cannot_be_merged_name_their_cures(small):
+    def giving(**more):
+        return lambda model, batch: {"loss": kinds.mse(model, batch), **more}
+
+    def ragged(model, batch):
+        return giving(rows=stint.Gather(batch[0].T))(model, batch)
+
+    own = {"val_data": kinds.pairs(5), "val_first": True}
+    small.refuses("'f1' over batches.*summarize", loss=giving(f1=0.5))
+    small.refuses(r"\[4, 2\] in one batch and \[4, 1\].*flatten", loss=ragged, **own)
+    small.refuses("asks for 'pred'.*only loss", summarize=lambda t: t["pred"], name="b", **own)
+    result = small.train(loss=giving(f1=stint.Mean(0.5, 2)), name="c", **own)
+    assert result.history[-1]["val_f1"] == 0.5
