@@ -1,7 +1,6 @@
 #include "io/process_table.hpp"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -137,11 +136,8 @@ int64_t memory_room() {
   return room;
 }
 
-int64_t peak_resident_bytes() {
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  return int64_t{usage.ru_maxrss} * 1024;
-}
+// getrusage would also count the process that started this one.
+int64_t peak_resident_bytes() { return 1024 * figure_in("/proc/self/status", "VmHWM:"); }
 
 std::string own_process_identity() {
   const std::string space = process_space();

@@ -7,6 +7,7 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 
 import pytest
 from jobs import Fault, Job, mpirun
@@ -161,3 +162,9 @@ def test_a_long_history_is_added_to(run):
     assert scalars(run.path / "tensorboard")["training_loss"] == expected(run, "step", "loss")
     assert [step["step"] for step in run.records("step")] == [*range(1, 51)]
     assert all(file.stat().st_size for file in (run.path / "tensorboard").iterdir())
+
+
+def test_peak_memory_is_not_that_of_the_process_that_started_it(run):
+    large = "import os, sys; held = b'x' * 2**30; os.execvp(sys.argv[1], sys.argv[1:])"
+    Job([sys.executable, "-c", large, *run.command(epochs=1)]).expect(0)
+    assert 2**25 < run.records("timing")[0]["peak_memory_bytes"] < 2**29
