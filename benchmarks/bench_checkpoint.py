@@ -100,7 +100,7 @@ def stop_once(folder: Path) -> dict[str, float]:
 
     def signal_in_a_save(launcher: psutil.Process) -> None:
         while is_alive(launcher):
-            if (run / "latest").exists() and any(run.glob(".lock/*/draft")):
+            if (run / "latest").exists() and any(run.glob(".lock/*/*.draft")):
                 break
             time.sleep(0.005)
         ranks = launcher.children()
