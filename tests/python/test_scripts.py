@@ -194,6 +194,7 @@ def test_a_notebook(small):
 def test_it_leaves_the_process_as_it_was(small):
     script = small.script("""
         import random
+        import sympy  # PyTorch imports it late, and its gmpy2 takes SIGFPE.
         def state():
             masks = ("SigCgt", "SigBlk", "SigIgn")
             # The C library takes signal 33 when the first thread starts.
