@@ -34,6 +34,11 @@ def _values(group: Group) -> Group:
     }
 
 
+def _copy(group: Group) -> Group:
+    """With the same weights."""
+    return {**group, **_values(group)}
+
+
 def _differences(old: Any, new: Any, name: str = "scheduler") -> Iterator[str]:
     """Only in what both have, since another PyTorch may keep more."""
     if isinstance(old, dict) and isinstance(new, dict) and all(isinstance(key, str) for key in old):
@@ -83,7 +88,7 @@ class Schedules:
         for item in self._all:
             end.callback(item.load_state_dict, copy.deepcopy(item.state_dict()))
         for optimizer in self._optimizers:
-            groups = [{**group, **_values(group)} for group in optimizer.param_groups]
+            groups = [_copy(group) for group in optimizer.param_groups]
             end.callback(setattr, optimizer, "param_groups", groups)
 
     def _check(self) -> None:
@@ -137,25 +142,28 @@ class Schedules:
             probe = self._groups_at_half_rate(self._make, total) if self._has_flags_rate else None
             self._all = [self._make(item, total) for item in self._optimizers]
             self._check()
-            if probe == digest([_values(group) for group in groups_of(self._optimizers)]):
+            if probe and probe == digest(self._group_values()):
                 raise InputError(
                     f"--lr cannot take effect: {type(self._all[0]).__name__} has rates of its own. "
                     f"Give `scheduler` a function {_READ_THE_RATE}"
                 )
         self._first = copy.deepcopy([item.state_dict() for item in self._all])
-        self._initial = [_values(group) for group in groups_of(self._optimizers)]
+        self._initial = self._group_values()
         if saved:
             self._restore(facts, saved)
+
+    def _group_values(self) -> list[Group]:
+        return [_values(group) for group in groups_of(self._optimizers)]
 
     def _groups_at_half_rate(self, make: Callable[..., object], total: int) -> str:
         """A digest of what the script's function would make of them. They are put back."""
         groups = list(groups_of(self._optimizers))
-        before = [{**group, **_values(group)} for group in groups]
+        before = [_copy(group) for group in groups]
         for group in groups:
             group["lr"] = group["lr"] / 2 or 1.0
         for optimizer in self._optimizers:
             make(optimizer, total)
-        found = digest([_values(group) for group in groups])
+        found = digest(self._group_values())
         for group, was in zip(groups, before, strict=True):
             group.clear()
             group.update(was)
@@ -192,7 +200,7 @@ class Schedules:
     def state(self) -> dict[str, object]:
         return {
             "initial": self._initial,
-            "groups": [_values(group) for group in groups_of(self._optimizers)],
+            "groups": self._group_values(),
             "first": self._first,
             "states": [item.state_dict() for item in self._all],
         }
