@@ -177,7 +177,7 @@ def test_labels_and_paths_in_latin_1_keep_their_bytes(run, tmp_path, untouched):
     )
 
 
-def test_several_columns_of_a_csv_file_are_one_vector(run, loose, tmp_path):
+def test_several_columns_of_a_csv_file_are_one_vector(run, loose, tmp_path, untouched):
     lines = [f"img{n}.png,{n % 2},x,{int(n > 7)}" for n in reversed(range(12))]
     (labels := tmp_path / "labels.csv").write_text("\n".join(["file,odd,note,late", *lines]))
     own = {"data_path": loose, "labels": labels, "val_path": None}
@@ -186,4 +186,7 @@ def test_several_columns_of_a_csv_file_are_one_vector(run, loose, tmp_path):
     run.start(**own, target="odd,note", loss="bce").expect_error(2, "'x' as the 'note'")
     x, y = load(loose, labels=labels, target="late, odd", real=True)
     assert y.tolist() == [[int(n > 7), n % 2] for n in x[:, 0, 0].argmax(1)]
-    run.finish(**own, target="odd,late", loss="bce", epochs=1)
+    run.settings |= own | {"target": "odd,late", "loss": "bce", "epochs": 5}
+    run.kill_at("step-000000003", ranks=2)
+    run.finish(3)
+    untouched.check(run)

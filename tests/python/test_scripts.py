@@ -241,3 +241,26 @@ def test_compiled_code_is_the_same_from_a_cold_and_a_warm_cache(small):
     # This launch meets the short batch first.
     launch("second", "--ranks", 2).expect(0)
     check_same(small.run, Run(small.folder / "twin"))
+
+
+def test_merged_metrics_and_a_flags_rate_keep_the_promise(small):
+    script = small.script("""
+        def loss(model, batch):
+            error = mse(model, batch)
+            return {"loss": error, "rmse": error.sqrt(), "ppl": error.exp()}
+        def cycle(own, steps):
+            return torch.optim.lr_scheduler.OneCycleLR(own, own.param_groups[0]["lr"], steps)
+        class Kill:
+            def on_step(self, context):
+                if context.step == 4 and len(sys.argv) > 1:
+                    os.kill(os.getpid(), signal.SIGKILL)
+        adam = torch.optim.Adam(model.parameters(), 0.02)
+        stint.train(model, loss, data, val_data=pairs(5), optimizer=adam, scheduler=cycle,
+                    callbacks=[Kill()], max_steps=9, save_steps=1, **usual)
+    """)
+    assert train(small, "--lr", 0.005, script, "kill").wait() != 0
+    assert 0 < small.run.state()["progress"]["step"] < 5
+    train(small, "--lr", 0.005, "--ranks", 2, script).expect(0)
+    train(small, "--lr", 0.005, "--run-dir", "twin", script).expect(0)
+    check_same(small.run, Run(small.folder / "twin"))
+    assert {"train_rmse", "val_ppl"} <= small.run.records("epoch")[0].keys()
